@@ -51,8 +51,8 @@ def _app() -> Callable[[Chat], int]:
 def _headless(args: argparse.Namespace, tell: Callable[[str], None]) -> Callable[[Chat], int]:
     from ctxchat import headless, piped
 
-    text, data = piped.with_input(args.prompt, tell)
-    return lambda chat: headless.run(chat, text, piped=data, as_json=args.json)
+    given = piped.with_input(args.prompt, tell)
+    return lambda chat: headless.run(chat, given, as_json=args.json)
 
 
 def _session(

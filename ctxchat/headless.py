@@ -16,18 +16,19 @@ from ctxchat.core.describe import describe
 from ctxchat.core.errors import INTERRUPTED
 from ctxchat.core.events import Event, TurnEnded, TurnOutcome
 from ctxchat.core.text import one_line, visible
+from ctxchat.core.user_input import UserInput
 
 _REPORT_EVERY = 10  # seconds
 _OUTCOMES: dict[int, TurnOutcome] = {0: "done", 3: "blocked", INTERRUPTED: "cancelled"}
 _ONLY_FOR_THE_SCREEN = (events.QueueChanged, events.ToolPrinted, events.Working)
 
 
-def run(chat: Chat, text: str, *, piped: str, as_json: bool) -> int:
-    return asyncio.run(_run(chat, text, piped, _write_json if as_json else _TextWriter().write))
+def run(chat: Chat, given: UserInput, *, as_json: bool) -> int:
+    return asyncio.run(_run(chat, given, _write_json if as_json else _TextWriter().write))
 
 
-async def _run(chat: Chat, text: str, piped: str, write: Callable[[Event], None]) -> int:
-    chat.submit(text, piped=piped)
+async def _run(chat: Chat, given: UserInput, write: Callable[[Event], None]) -> int:
+    chat.submit(given)
     working = asyncio.create_task(chat.idle())
     closing = asyncio.create_task(_close_after(working, chat))
     for number in (signal.SIGINT, signal.SIGTERM):

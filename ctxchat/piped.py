@@ -9,24 +9,23 @@ from pathlib import Path
 from ctxchat.core.commands.parse import is_shell
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import decode, with_newlines
-from ctxchat.core.text import well_formed
+from ctxchat.core.user_input import UserInput
 
 LARGEST_INPUT = 32 * 1024 * 1024
 PATIENCE = 2.0  # seconds
 
 
-def with_input(prompt: str, tell: Callable[[str], None]) -> tuple[str, str]:
-    """The whole text, and the end of it that was piped in as data for the prompt."""
+def with_input(prompt: str, tell: Callable[[str], None]) -> UserInput:
+    """With `-p -` the input counts as typed, except that it never runs a `!command`."""
     if is_shell(prompt):
-        return well_formed(prompt), ""  # piped text must never become part of a shell command
+        return UserInput.of(prompt)  # piped text must never become part of a shell command
     alone = prompt == "-"
     piped = _read() if alone or _is_coming(tell) else ""
-    parts = ("" if alone else well_formed(prompt), piped)
-    text = "\n\n".join(part for part in parts if part.strip())
-    if not text:
+    typed, data = (f" {piped}" if is_shell(piped) else piped, "") if alone else (prompt, piped)
+    parts = (UserInput.of(typed), UserInput.of(data, "piped"))
+    if not (given := UserInput.joined(part for part in parts if part.text.strip())):
         raise UsageError("There is nothing to send. Give -p some text, or pipe it in.")
-    text = f" {text}" if is_shell(text) else text  # the space makes it a message
-    return text, "" if alone else piped
+    return given
 
 
 def _is_coming(tell: Callable[[str], None]) -> bool:

@@ -17,6 +17,7 @@ from ctxchat.core.store.session import Session
 from ctxchat.core.store.store import Store
 from ctxchat.core.tasks import Tasks
 from ctxchat.core.text import well_formed
+from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.context.inspection import Inspection
@@ -29,7 +30,7 @@ class Chat:
     def __init__(
         self, settings: Settings, folder: Path, store: Store, session: Session, *, interactive: bool
     ) -> None:
-        self.folder = folder
+        self._started_in = folder
         self.store = store
         self.interactive = interactive
         self._settings = settings
@@ -39,7 +40,7 @@ class Chat:
         self._in_order = asyncio.Lock()
         self._opening: asyncio.Task[Desk] | None = None
         self._desk: Desk | None = None
-        self._early_draft = ""
+        self._early_draft = UserInput()
         self._closing: asyncio.Task[None] | None = None
 
     @property
@@ -51,6 +52,18 @@ class Chat:
         return self._desk.open.journal.session if self._desk else self._first_session
 
     @property
+    def folder(self) -> Path:
+        """Where the open session works."""
+        return self._desk.folder if self._desk else self.session.working_folder(self._started_in)
+
+    @property
+    def unsaved(self) -> list[str]:
+        """What the user typed that could not be stored. It is complete once the chat is closed."""
+        return (
+            self._desk.unsaved if self._desk else [self._early_draft.text] * bool(self._early_draft)
+        )
+
+    @property
     def exit_status(self) -> int:
         return self._outlet.exit_status
 
@@ -60,13 +73,10 @@ class Chat:
     def start(self) -> None:
         self._opening = self._opening or self._tasks.spawn(self._open())
 
-    def submit(self, text: str, *, piped: str = "") -> None:
-        """A message, a `/command` or a `!command`. What is refused comes back as an event.
-
-        `piped` is the end of the text that is only data: an @path in it attaches nothing.
-        """
-        if text.strip():
-            self._tasks.spawn(self._submit(well_formed(text), piped))
+    def submit(self, given: UserInput | str) -> None:
+        """A message, a `/command` or a `!command`. What is refused comes back as an event."""
+        if (given := UserInput.of(given)).text.strip():
+            self._tasks.spawn(self._submit(given))
 
     def stop(self) -> None:
         self._tasks.spawn(self._stop())
@@ -75,16 +85,17 @@ class Chat:
         if self._desk:
             self._desk.calls.answer(request, decision)
 
-    def set_draft(self, text: str) -> None:
+    def set_draft(self, given: UserInput | str) -> None:
         if self._desk:
-            self._desk.open.inbox.set_draft(well_formed(text))
+            self._desk.open.inbox.set_draft(UserInput.of(given))
         else:
-            self._early_draft = well_formed(text)
+            self._early_draft = UserInput.of(given)
 
-    def take_queued(self) -> str | None:
+    def take_queued(self) -> UserInput | None:
         return self._desk.open.inbox.take_newest() if self._desk else None
 
-    async def tokens(self, text: str) -> int:
+    async def tokens(self, given: UserInput | str) -> int:
+        text = given if isinstance(given, str) else given.text
         return await (await self._opened()).tokens(well_formed(text))
 
     async def inspect(self) -> "Inspection":
@@ -109,7 +120,7 @@ class Chat:
         await asyncio.to_thread(importlib.import_module, "ctxchat.core.engine.desk")
         from ctxchat.core.engine.desk import Desk
 
-        desk = Desk(self._settings, self.folder, self.store, self._outlet, self.interactive)
+        desk = Desk(self._settings, self._started_in, self.store, self._outlet, self.interactive)
         try:
             await desk.begin(self._first_session)
         except CtxchatError:
@@ -117,7 +128,7 @@ class Chat:
             raise
         self._desk = desk
         if early := self._early_draft:
-            desk.open.inbox.set_draft("\n\n".join(filter(None, [desk.open.inbox.draft, early])))
+            desk.open.inbox.set_draft(UserInput.joined([desk.open.inbox.draft, early]))
         return desk
 
     async def _opened(self) -> "Desk":
@@ -125,15 +136,14 @@ class Chat:
         assert self._opening
         return await asyncio.shield(self._opening)
 
-    async def _submit(self, text: str, piped: str) -> None:
+    async def _submit(self, given: UserInput) -> None:
         async with self._in_order:
             try:
                 desk = await self._opened()
             except CtxchatError:
-                self._outlet.emit(TextReturned(text))
+                self._outlet.emit(TextReturned(given.text, given.spans))
                 raise
-            desk.open.turns.piped = piped
-            await desk.submit(text)
+            await desk.submit(given)
 
     async def _stop(self) -> None:
         async with self._in_order:

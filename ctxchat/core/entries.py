@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ctxchat.core.messages import Image, Replay, Stop, ToolCall, Usage, Value
+from ctxchat.core.user_input import Span, UserInput
 
 Outcome = Literal["success", "degraded", "failed"]
 Level = Literal["info", "warning", "error"]
@@ -16,16 +17,29 @@ class Logged(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="t
     at: float = 0.0  # Unix time; 0 for an imported message that had none
 
 
+class Seen(Value, frozen=True):
+    """The state in which the model was shown a file, or left it."""
+
+    path: str  # absolute, with links resolved
+    hash: str
+
+
 class Attachment(Value, frozen=True):
     name: str  # the path as typed, or "$ command"
     text: str = ""  # what the model sees: all of it, or head, tail and reference
     image: Image | None = None
     ref: str = ""  # where the whole text is stored, if `text` is only part of it
+    seen: tuple[Seen, ...] = ()
 
 
 class UserMessage(Logged, frozen=True, tag="user"):
     text: str  # empty when it only carries the output of a `!command`
     attachments: tuple[Attachment, ...] = ()
+    spans: tuple[Span, ...] = ()  # the origins of `text`; none if it was imported or is of format 1
+
+    @property
+    def input(self) -> UserInput:
+        return UserInput.restored(self.text, self.spans)
 
 
 class AssistantMessage(Logged, frozen=True, tag="assistant"):
@@ -38,6 +52,7 @@ class AssistantMessage(Logged, frozen=True, tag="assistant"):
     model: str = ""
     seconds: float = 0.0
     prompt: str = ""  # a digest of the request it answers; `usage` and `replay` hold for that
+    stop_detail: str = ""
 
 
 class ToolResult(Logged, frozen=True, tag="tool_result"):
@@ -46,6 +61,7 @@ class ToolResult(Logged, frozen=True, tag="tool_result"):
     status: ResultStatus = "ok"
     images: tuple[Image, ...] = ()
     ref: str = ""  # where the whole text is stored, if `text` is only part of it
+    seen: tuple[Seen, ...] = ()
 
 
 class Passage(Value, frozen=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxchat.core.entries import Entry, Level, Outcome
 from ctxchat.core.messages import ToolCall, Value
+from ctxchat.core.user_input import Span, UserInput
 
 TurnOutcome = Literal["done", "cancelled", "blocked", "error"]
 Part = Literal[
@@ -150,6 +151,11 @@ class TextReturned(Told, frozen=True, tag="text_returned"):
     """Text for the composer, ahead of what is there: a draft, or a message that was not sent."""
 
     text: str
+    spans: tuple[Span, ...] = ()
+
+    @property
+    def input(self) -> UserInput:
+        return UserInput.restored(self.text, self.spans)
 
 
 class Noticed(Told, frozen=True, tag="notice"):

@@ -80,3 +80,4 @@ class Reply(Value, frozen=True):
     replay: Replay | None = None
     usage: Usage = Usage()
     stop: Stop = "done"
+    stop_detail: str = ""  # the provider's own words for why it stopped early

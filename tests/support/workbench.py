@@ -27,7 +27,7 @@ class Workbench:
         self.decision = DENY
         self.while_asking = lambda request: None
         self.asked, self.events, self.off, self.loaded = [], [], [], []
-        self.plan = ""
+        self.plan, self.hashes = "", {}
         settings = Settings(tools=ToolSettings(allow=allow, **tools), mcp=mcp or {})
         self.toolbox = Toolbox(settings, self.folder, self)
 
@@ -50,6 +50,9 @@ class Workbench:
     def recall(self, query, ref, offset):
         return f"{query}|{ref}|{offset}"
 
+    def seen(self, path):
+        return self.hashes.get(path, "")
+
     def terms(self, **changes):
         usual = {"room": self.room, "system_tokens": 120, "cost": cost}
         return Terms(**usual | {"off": self.off, "loaded": self.loaded} | changes)
@@ -62,7 +65,11 @@ class Workbench:
 
     async def run(self, *calls):
         specs = self.toolbox.offer(self.terms()).specs
-        return [output async for _, output in self.toolbox.run(calls, specs)]
+        outputs = []
+        async for _, output in self.toolbox.run(calls, specs):
+            outputs.append(output)
+            self.hashes |= {seen.path: seen.hash for seen in output.seen}
+        return outputs
 
     async def call(self, name, /, **arguments):
         return (await self.run(call(name, **arguments)))[0]

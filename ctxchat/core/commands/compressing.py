@@ -10,6 +10,7 @@ from ctxchat.core.context import head
 from ctxchat.core.context.compression.compressor import Compressor, Kind
 from ctxchat.core.errors import DoesNotFitError, UsageError
 from ctxchat.core.events import Noticed, Reported
+from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.engine.desk import Desk
@@ -71,7 +72,8 @@ async def edit_summary(desk: Desk, text: str) -> None:
     if not (digest := desk.open.journal.view.digest):
         raise UsageError(_NO_SUMMARY)
     if not text:
-        desk.hand_over(f"/summary edit {digest.summary}")
+        summary = UserInput.of(digest.summary, "quoted")
+        desk.hand_over(UserInput.joined([UserInput.of("/summary edit"), summary], " "))
         return
     sizer = await desk.open.sizers.chat()
     tokens, limit = await asyncio.to_thread(sizer.cost, text), sizer.model.limits.room // 3

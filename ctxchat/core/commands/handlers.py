@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from ctxchat.core.commands import compressing, history, model, screens, sessions
+from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.engine.desk import Desk
@@ -25,7 +26,6 @@ HANDLERS: dict[str, Callable[["Desk", str], Awaitable[None]]] = {
     "drop": history.drop,
     "drop undo": history.undo_drop,
     "retry": history.retry,
-    "edit": history.edit,
     "system": model.system_prompt,
     "tools": model.tools,
     "session": sessions.pick,
@@ -42,3 +42,10 @@ HANDLERS: dict[str, Callable[["Desk", str], Awaitable[None]]] = {
     "theme": screens.only_on_screen("theme"),
     "quit": screens.quit_app,
 }
+
+
+async def carry_out(desk: "Desk", name: str, argument: UserInput) -> None:
+    if name == "edit":  # its argument becomes a message, so the origins matter
+        await history.edit(desk, argument)
+    else:
+        await HANDLERS[name](desk, argument.text)

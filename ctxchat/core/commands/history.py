@@ -16,6 +16,7 @@ from ctxchat.core.context.view import exchanges, newest_drop
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, Reported
 from ctxchat.core.text import one_line
+from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.engine.desk import Desk
@@ -81,17 +82,17 @@ async def retry(desk: Desk, _: str) -> None:
     await desk.open.as_turn(desk.open.turns.ask(again, replacing=message.seq))
 
 
-async def edit(desk: Desk, argument: str) -> None:
+async def edit(desk: Desk, argument: UserInput) -> None:
     journal = desk.open.journal
-    word, text, *_ = [*argument.split(None, 1), "", ""]
+    word, *_ = [*argument.text.split(None, 1), ""]
     if _NUMBER.fullmatch(word):
-        message = _said(journal, number(word))
+        message, text = _said(journal, number(word)), argument.slice(len(word)).stripped()
     else:
         message, text = _newest(journal, e.UserMessage), argument
     if not isinstance(message, e.UserMessage):
         raise UsageError(f"#{message.seq} is not a message of yours.")
     if not text:
-        desk.hand_over(f"/edit {message.seq} {message.text}")
+        desk.hand_over(UserInput.joined([UserInput.of(f"/edit {message.seq}"), message.input], " "))
         return
     await desk.open.as_turn(desk.open.turns.send(text, replacing=message.seq))
 

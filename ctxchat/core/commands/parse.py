@@ -2,9 +2,11 @@
 
 import difflib
 import re
+from typing import Literal
 
 from ctxchat.core.commands.table import COMMANDS, Command
 from ctxchat.core.errors import UsageError
+from ctxchat.core.user_input import UserInput
 
 # A path such as /usr/bin opens an ordinary message.
 _COMMAND = re.compile(r"/(?:[A-Za-z-]*|[^\w\s/*][^\s/]?)(?:\s|\Z)")
@@ -12,21 +14,27 @@ _BY_NAME = {command.name: command for command in COMMANDS}
 _ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "sessions": "session"}
 
 
-def is_command(text: str) -> bool:
-    return bool(_COMMAND.match(text))
-
-
 def is_shell(text: str) -> bool:
     return text.startswith("!") and text[1:2] not in ("", "!", "[")
 
 
-def is_message(text: str) -> bool:
-    return bool(text.strip()) and not is_command(text) and not is_shell(text)
+def kind_of(given: UserInput) -> Literal["message", "command", "shell"]:
+    """Only a `/` or a `!` that the user typed makes a command."""
+    start = given.typed_start
+    if start.startswith("!") and is_shell(given.slice(0, 2).text):
+        return "shell"
+    if not _COMMAND.match(start):
+        return "message"
+    word = _first_word(start[1:])[0]
+    is_known = _ALIASES.get(word, word) in _BY_NAME
+    # A pasted "/health answers 404" is no slip of the fingers.
+    return "command" if is_known or given.parts[0].origin == "typed" else "message"
 
 
-def parse(text: str) -> tuple[Command, str]:
-    """The command and its argument."""
-    first, rest = _first_word(text[1:])
+def parse(given: UserInput) -> tuple[Command, UserInput]:
+    """The command, whose every word was typed, and its argument."""
+    start = given.typed_start
+    first, rest = _first_word(start[1:])
     first = _ALIASES.get(first, first)
     second, after = _first_word(rest)
     if command := _BY_NAME.get(f"{first} {second}"):
@@ -38,16 +46,17 @@ def parse(text: str) -> tuple[Command, str]:
             f"There is no command /{first}. {guess}/help lists them; "
             "start with a space to send this as a message."
         )
-    if (command.needs_argument and not rest) or (rest and not command.arguments):
+    argument = given.slice(len(start) - len(rest)).stripped()
+    if (command.needs_argument and not argument) or (argument and not command.arguments):
         forms = [
             c.usage
             for c in COMMANDS
             if c.name == command.name or c.name.startswith(f"{command.name} ")
         ]
         raise UsageError(f"Usage: {', '.join(forms)}")
-    return command, rest
+    return command, argument
 
 
 def _first_word(text: str) -> tuple[str, str]:
     word, rest, *_ = [*text.split(None, 1), "", ""]
-    return word.lower(), rest.strip()
+    return word.lower(), rest

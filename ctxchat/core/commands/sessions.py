@@ -20,6 +20,7 @@ from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.events import Noticed, Reported
 from ctxchat.core.store.exporting import export
 from ctxchat.core.store.session import Session
+from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.engine.desk import Desk
@@ -48,7 +49,7 @@ async def new(desk: Desk, argument: str) -> None:
         return
     _check_something_to_carry(desk)
     await desk.open.stop()
-    desk.open.enqueue("/handoff")
+    desk.open.enqueue(UserInput.of("/handoff"))
 
 
 async def hand_off(desk: Desk, _: str) -> None:
@@ -72,7 +73,7 @@ async def _begin_with(desk: Desk, handoff: str, old: Journal) -> None:
     journal = desk.open.journal
     for rule in _rules(old.view):
         journal.append(rule)
-    desk.hand_over(handoff)
+    desk.hand_over(UserInput.of(handoff, "quoted"))
     if desk.interactive:
         if title := old.session.title.removesuffix(_CARRIED):
             journal.session.rename(title + _CARRIED)

@@ -13,15 +13,17 @@ from ctxchat.core.context.recall.automatic import Scope, recall
 from ctxchat.core.context.sizer import Sized, Sizer
 from ctxchat.core.context.view import View
 from ctxchat.core.store.session import Session
+from ctxchat.core.user_input import UserInput
 
 ATTACHED_SHARE = 0.5  # of the room, for all of a message's files together
 MOST_RECALLED = 6000
 
 
 def user_message(
-    text: str, folder: Path, sizer: Sizer, keep: Callable[[str], str]
+    given: UserInput, folder: Path, sizer: Sizer, keep: Callable[[str], str]
 ) -> e.UserMessage:
-    files = [attachments.attach(path, folder) for path in attachments.mentions(text, folder)]
+    paths = attachments.mentions(given.typed, folder)
+    files = [attachments.attach(path, folder) for path in paths]
     free = int(sizer.model.limits.room * ATTACHED_SHARE)
     fitted = {}
     # The smallest first, so that what they leave of their share goes to the larger ones.
@@ -29,7 +31,8 @@ def user_message(
         shown, ref = shorten(files[place].text, free // (len(files) - done), sizer.cost, keep)
         fitted[place] = replace(files[place], text=shown, ref=ref)
         free -= sizer.cost(shown)
-    return e.UserMessage(text, tuple(fitted[place] for place in sorted(fitted)), seq=UNSENT)
+    attached = tuple(fitted[place] for place in sorted(fitted))
+    return e.UserMessage(given.text, attached, given.spans, seq=UNSENT)
 
 
 def recall_budget(sized: Sized, share: float, trigger: float) -> int:

@@ -29,6 +29,8 @@ class Journal:
         self.changed = changed
         self.unsent: tuple[e.Said, ...] = ()  # a message that is waiting for room
         self._said_once: set[Noticed] = set()
+        self._seen: dict[str, list[tuple[int, str]]] = {}
+        self._seen_up_to = 0
 
     @property
     def upcoming(self) -> View:
@@ -45,12 +47,24 @@ class Journal:
         self.changed()
         return entry
 
-    def remember(self, key: str, value: str) -> None:
+    def seen(self, path: str) -> str:
+        """The hash of a file as the model last saw it on this branch, or "". Blocking."""
+        for page in self.session.pages(self._seen_up_to):
+            for entry in page:
+                for file in _files_shown(entry):
+                    self._seen.setdefault(file.path, []).append((entry.seq, file.hash))
+            self._seen_up_to = page[-1].seq
+        sightings = reversed(self._seen.get(path, []))
+        return next((state for seq, state in sightings if seq not in self.view.hidden), "")
+
+    def remember(self, key: str, value: str) -> bool:
         """Saves side state. The chat can go on without it, so a failure is only reported."""
         try:
             self.session.set_state(key, value)
         except StorageError as error:
             self.emit_once(Noticed(str(error), "error"))
+            return False
+        return True
 
     def remembered(self, key: str, kind: type[T]) -> T | None:
         """Side state that was saved as JSON; None if there is none, or it is damaged."""
@@ -63,3 +77,9 @@ class Journal:
         if notice not in self._said_once:
             self._said_once.add(notice)
             self.emit(notice)
+
+
+def _files_shown(entry: e.Entry) -> list[e.Seen]:
+    if isinstance(entry, e.UserMessage):
+        return [file for attached in entry.attachments for file in attached.seen]
+    return list(entry.seen) if isinstance(entry, e.ToolResult) else []

@@ -108,13 +108,16 @@ class Calls:
 
         return large.fitting_page(page, self._limit, self._sizer.cost)
 
+    def seen(self, path: str) -> str:
+        return self._journal.seen(path)
+
     @property
     def _limit(self) -> int:
         return large.result_limit(self._sizer.model.limits.room)
 
     def _result(self, call: ToolCall, output: Output) -> e.ToolResult:
         text, ref = self._shortened(output.text)
-        return e.ToolResult(call, text, output.status, output.images, ref)
+        return e.ToolResult(call, text, output.status, output.images, ref, output.seen)
 
     def _own_output(self, command: str, output: Output) -> e.UserMessage:
         text, ref = self._shortened(output.text)

@@ -10,11 +10,12 @@ from ctxchat.core.budget import vocabulary
 from ctxchat.core.budget.model import FOR_ESTIMATES
 from ctxchat.core.budget.weights import weigh
 from ctxchat.core.commands import parse
-from ctxchat.core.commands.handlers import HANDLERS
+from ctxchat.core.commands.handlers import carry_out
 from ctxchat.core.commands.table import Command
 from ctxchat.core.context.inspection import Inspection, inspect
 from ctxchat.core.context.prompt import schema_text
 from ctxchat.core.engine.calls import Calls
+from ctxchat.core.engine.inbox import stored_draft
 from ctxchat.core.engine.open_session import OpenSession
 from ctxchat.core.entries import Note
 from ctxchat.core.errors import CtxchatError, NoModelError, SessionBusyError
@@ -23,9 +24,10 @@ from ctxchat.core.models import Models
 from ctxchat.core.outlet import Outlet
 from ctxchat.core.settings import Settings
 from ctxchat.core.store.session import Session
-from ctxchat.core.store.store import Store
+from ctxchat.core.store.store import Store, folder_name
 from ctxchat.core.tasks import Tasks
 from ctxchat.core.tools.toolbox import ToolCost
+from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.providers.setup import Choice
@@ -33,36 +35,40 @@ if TYPE_CHECKING:
 
 class Desk:
     open: OpenSession
+    calls: Calls
 
     def __init__(
         self, settings: Settings, folder: Path, store: Store, outlet: Outlet, interactive: bool
     ) -> None:
-        self.folder = folder
+        self.folder = self._started_in = folder
+        self.unsaved: list[str] = []
         self.store = store
         self.outlet = outlet
         self.interactive = interactive
         self.models = Models(settings, outlet)
-        self.calls = Calls(
-            settings, folder, outlet, can_ask=interactive, tools_changed=lambda: self.open.touch()
-        )
         self.tasks = Tasks(outlet.fail)
 
     async def begin(self, session: Session) -> None:
-        self.open = await self._load(session)
+        folder = session.working_folder(self._started_in)
+        self.calls = self._calls_in(folder)
+        self.open, self.folder = await self._load(session, folder, self.calls), folder
+        self._say_where(self._started_in)
         self._settle_in()
         self.calls.toolbox.start()
         if self.interactive:
             self._adopt_unsent_draft()
             self.tasks.spawn(self._warm_up())
 
-    async def submit(self, text: str) -> None:
+    async def submit(self, text: UserInput) -> None:
         try:
-            command, argument = parse.parse(text) if parse.is_command(text) else (None, "")
+            command, argument = (
+                parse.parse(text) if parse.kind_of(text) == "command" else (None, text)
+            )
         except CtxchatError as error:
             self._refuse(text, error)
             return
-        if not self.interactive and text == self.open.inbox.draft:
-            self.open.inbox.set_draft("")  # as a composer would
+        if not self.interactive and text.text == self.open.inbox.draft.text:
+            self.open.inbox.set_draft(UserInput())  # as a composer would
         if command is None or command.waits:
             self.open.enqueue(text)
         elif command.name.startswith("session "):
@@ -76,23 +82,28 @@ class Desk:
             self.outlet.emit(Noticed("Compression goes on. /compress cancel stops it."))
 
     async def switch_to(self, session: Session) -> None:
-        opened = await self._load(session)
-        await self.open.close("The session was left before it finished.")
-        self.open.journal.session.close()
-        self.open = opened
+        before, folder = self.folder, session.working_folder(self._started_in)
+        calls = self.calls if folder == before else self._calls_in(folder)
+        opened = await self._load(session, folder, calls)
+        await self._leave("The session was left before it finished.")
+        if calls is not self.calls:
+            await self.calls.toolbox.close()
+            calls.toolbox.start()
+        self.open, self.calls, self.folder = opened, calls, folder
         self.calls.toolbox.forget()
         self.outlet.emit(SessionOpened(session.id))
+        self._say_where(before)
         self._settle_in()
         if not (self.interactive or session.last_seq):
             # --continue passes over an empty session.
             opened.journal.append(Note("This session is new."))
 
-    def hand_over(self, text: str) -> None:
+    def hand_over(self, text: UserInput) -> None:
         """Text for the user to review and send."""
         if self.interactive:
             self.open.inbox.give_back(text)
         else:
-            self.outlet.emit(Reported(text, text))
+            self.outlet.emit(Reported(text.text, text.text))
 
     def remember_model(self, model_id: str) -> None:
         """Not one at an address that only this run's flags gave, which the next would not know."""
@@ -110,7 +121,9 @@ class Desk:
     async def inspect(self) -> Inspection:
         opened = self.open
         sizer = await opened.sizers.chat()
-        sized = await opened.meter.read(sizer, opened.inbox.draft if self.interactive else "")
+        sized = await opened.meter.read(
+            sizer, opened.inbox.draft if self.interactive else UserInput()
+        )
         return await asyncio.to_thread(inspect, sized, sizer.scale, opened.journal.session)
 
     async def tool_costs(self) -> list[ToolCost]:
@@ -130,14 +143,36 @@ class Desk:
 
     async def close(self) -> None:
         await self.tasks.cancel()
-        await self.open.close("ctxchat was closed before it finished.")
+        await self._leave("ctxchat was closed before it finished.")
         await asyncio.gather(self.calls.toolbox.close(), self.models.close())
+
+    async def _leave(self, why: str) -> None:
+        await self.open.close(why)
+        if not self.open.inbox.save_draft() and self.open.inbox.draft:
+            self.unsaved.append(self.open.inbox.draft.text)
         self.open.journal.session.close()
 
-    async def _load(self, session: Session) -> OpenSession:
-        return await OpenSession.load(
-            session, self.folder, self.models, self.calls, self.outlet, self._run_queued
+    def _calls_in(self, folder: Path) -> Calls:
+        return Calls(
+            self.models.settings,
+            folder,
+            self.outlet,
+            can_ask=self.interactive,
+            tools_changed=lambda: self.open.touch(),
         )
+
+    async def _load(self, session: Session, folder: Path, calls: Calls) -> OpenSession:
+        return await OpenSession.load(
+            session, folder, self.models, calls, self.outlet, self._run_queued
+        )
+
+    def _say_where(self, before: Path) -> None:
+        own = self.open.journal.session.folder
+        if own not in (str(self.folder), folder_name(self.folder)):
+            text = f"This session's folder, {own}, is gone. It now works in {self.folder}."
+            self.outlet.emit(Noticed(text, "warning"))
+        elif self.folder.resolve() != before.resolve():
+            self.outlet.emit(Noticed(f"This session works in its own folder, {self.folder}."))
 
     def _settle_in(self) -> None:
         try:
@@ -145,8 +180,8 @@ class Desk:
         except CtxchatError as error:
             self.outlet.fail(error)
         if self.interactive:
-            if self.open.inbox.draft:
-                self.outlet.emit(TextReturned(self.open.inbox.draft))
+            if draft := self.open.inbox.draft:
+                self.outlet.emit(TextReturned(draft.text, draft.spans))
             self.open.keep_displays_current()
         elif not self.open.journal.session.last_seq:
             # A script is told the session's id, so the session must exist to be resumed.
@@ -159,7 +194,7 @@ class Desk:
         if latest and latest != session.id and not self.store.read(latest).last_seq:
             with suppress(SessionBusyError):
                 unsent = self.store.open(latest)
-                self.open.inbox.give_back(unsent.state("draft"))
+                self.open.inbox.give_back(stored_draft(unsent))
                 unsent.set_state("draft", "")
                 unsent.close()
 
@@ -172,26 +207,26 @@ class Desk:
         self.open.touch()
         await asyncio.to_thread(vocabulary.encoder, provider.model.vocabulary)
 
-    async def _run_queued(self, opened: OpenSession, text: str) -> None:
+    async def _run_queued(self, opened: OpenSession, text: UserInput) -> None:
         if self.models.current:
             await self.models.chosen()  # what is typed after /model is not for the old model
         if not self.interactive:
             await self.calls.toolbox.ready()
-        if parse.is_command(text):
+        if (kind := parse.kind_of(text)) == "command":
             command, argument = parse.parse(text)
-            await HANDLERS[command.name](self, argument)
-        elif parse.is_shell(text):
-            await opened.as_turn(opened.turns.run_command(text[1:].strip()))
+            await carry_out(self, command.name, argument)
+        elif kind == "shell":
+            await opened.as_turn(opened.turns.run_command(text.text[1:].strip()))
         else:
             await opened.as_turn(opened.turns.send(text))
 
-    async def _obey(self, command: Command, argument: str, text: str) -> None:
+    async def _obey(self, command: Command, argument: UserInput, text: UserInput) -> None:
         try:
-            await HANDLERS[command.name](self, argument)
+            await carry_out(self, command.name, argument)
         except CtxchatError as error:
             self._refuse(text, error)
 
-    def _refuse(self, text: str, error: CtxchatError) -> None:
+    def _refuse(self, text: UserInput, error: CtxchatError) -> None:
         self.outlet.fail(error)
         if self.interactive:
             self.open.inbox.give_back(text)

@@ -6,6 +6,8 @@ import msgspec
 
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.events import QueueChanged, TextReturned
+from ctxchat.core.store.session import Session
+from ctxchat.core.user_input import Span, UserInput
 
 _DRAFT_SAVED_AFTER = 0.3  # seconds
 _SHOWN_AFTER = 0.15  # a message that is sent sooner never flickers through the queue
@@ -13,11 +15,11 @@ _SHOWN_AFTER = 0.15  # a message that is sent sooner never flickers through the 
 
 class Inbox:
     def __init__(self, journal: Journal) -> None:
-        self.draft = journal.session.state("draft")
+        self.draft = stored_draft(journal.session)
         self._journal = journal
-        self._current = ""  # taken by a turn, but not logged yet
+        self._current = UserInput()  # taken by a turn, but not logged yet
         self._current_waits = False
-        self._waiting: list[str] = []
+        self._waiting: list[UserInput] = []
         self._shown: tuple[str, ...] = ()
         self._saving: asyncio.TimerHandle | None = None
 
@@ -28,38 +30,42 @@ class Inbox:
     def recover(self) -> None:
         """Messages that a crash left queued join the draft; sending them unasked could surprise."""
         if saved := self._journal.session.state("queue"):
-            texts = self._journal.remembered("queue", list[str]) or [saved]
-            self.draft = _joined([*texts, self.draft])
+            # Format 1 stored the texts without their origins.
+            queued = self._journal.remembered("queue", list[UserInput | str]) or [saved]
+            texts = [UserInput.of(text, "quoted") for text in queued]
+            self.draft = UserInput.joined([*texts, self.draft])
             self.save_draft()
             self._journal.remember("queue", "")
 
-    def set_draft(self, text: str) -> None:
+    def set_draft(self, text: UserInput) -> None:
         if text != self.draft:
             self.draft = text
             loop = asyncio.get_running_loop()
             self._saving = self._saving or loop.call_later(_DRAFT_SAVED_AFTER, self.save_draft)
             self._journal.changed()
 
-    def save_draft(self) -> None:
+    def save_draft(self) -> bool:
         if self._saving:
             self._saving.cancel()
             self._saving = None
-        self._journal.remember("draft", self.draft)
+        spans = msgspec.json.encode(self.draft.spans).decode() if self.draft else ""
+        remember = self._journal.remember
+        return remember("draft", self.draft.text) and remember("draft spans", spans)
 
-    def add(self, text: str, *, waits: bool) -> None:
+    def add(self, text: UserInput, *, waits: bool) -> None:
         self._waiting.append(text)
         self._save_queue()
         if waits:
             self._show()
 
-    def begin_next(self) -> str:
-        self._current = self._waiting.pop(0) if self._waiting else ""
+    def begin_next(self) -> UserInput:
+        self._current = self._waiting.pop(0) if self._waiting else UserInput()
         self._current_waits = False
         asyncio.get_running_loop().call_later(_SHOWN_AFTER, self._still_waiting, self._current)
         self._show()
         return self._current
 
-    def now_stands_for(self, text: str) -> None:
+    def now_stands_for(self, text: UserInput) -> None:
         """What is left of the current job, and comes back if that ends here, is this message."""
         self._current = text
         self._changed()
@@ -69,31 +75,33 @@ class Inbox:
         return {"queue": _saved(self._waiting)}
 
     def done_with_current(self) -> None:
-        self._current = ""
+        self._current = UserInput()
         self._changed()
 
-    def take_newest(self) -> str | None:
+    def take_newest(self) -> UserInput | None:
         if not self._waiting:
             return None
         text = self._waiting.pop()
-        self.draft = _joined([text, self.draft])
+        self.draft = UserInput.joined([text, self.draft])
         self.save_draft()
         self._changed()
         return text
 
     def give_back_all(self) -> None:
-        texts, self._current, self._waiting = [self._current, *self._waiting], "", []
-        self.give_back(_joined(texts))
+        texts, self._current, self._waiting = [self._current, *self._waiting], UserInput(), []
+        self.give_back(UserInput.joined(texts))
         self._changed()
 
-    def give_back(self, text: str) -> None:
+    def give_back(self, text: UserInput) -> None:
         if text:
-            self.draft = _joined([text, self.draft]) if text != self.draft else text
+            self.draft = (
+                UserInput.joined([text, self.draft]) if text.text != self.draft.text else text
+            )
             self.save_draft()
-            self._journal.emit(TextReturned(text))
+            self._journal.emit(TextReturned(text.text, text.spans))
             self._journal.changed()
 
-    def _still_waiting(self, text: str) -> None:
+    def _still_waiting(self, text: UserInput) -> None:
         if text and text is self._current:
             self._current_waits = True
             self._show()
@@ -106,15 +114,21 @@ class Inbox:
         self._journal.remember("queue", _saved([self._current, *self._waiting]))
 
     def _show(self) -> None:
-        texts = tuple(filter(None, [self._current * self._current_waits, *self._waiting]))
+        texts = tuple(
+            text.text for text in [self._current] * self._current_waits + self._waiting if text
+        )
         if texts != self._shown:
             self._shown = texts
             self._journal.emit(QueueChanged(texts))
 
 
-def _joined(texts: list[str]) -> str:
-    return "\n\n".join(filter(None, texts))
+def stored_draft(session: Session) -> UserInput:
+    try:
+        spans = msgspec.json.decode(session.state("draft spans"), type=tuple[Span, ...])
+    except (msgspec.DecodeError, RecursionError):
+        spans = ()
+    return UserInput.restored(session.state("draft"), spans)
 
 
-def _saved(texts: list[str]) -> str:
+def _saved(texts: list[UserInput]) -> str:
     return msgspec.json.encode(kept).decode() if (kept := list(filter(None, texts))) else ""

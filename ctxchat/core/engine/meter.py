@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ctxchat.core import entries as e
-from ctxchat.core.commands.parse import is_message
+from ctxchat.core.commands.parse import kind_of
 from ctxchat.core.context import intake
 from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
@@ -19,6 +19,7 @@ from ctxchat.core.engine.inbox import Inbox
 from ctxchat.core.engine.reply import LiveReply
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import MeterMoved
+from ctxchat.core.user_input import UserInput
 
 _REST = 0.08  # seconds between two readings, and longer after a slow one
 
@@ -58,16 +59,16 @@ class Meter:
                     self._show(sizer, await self.read(sizer, self._inbox.draft))
             await asyncio.sleep(max(_REST, min(time.monotonic() - began, 0.5)))
 
-    async def read(self, sizer: Sizer, draft: str) -> Sized:
+    async def read(self, sizer: Sizer, draft: UserInput) -> Sized:
         view = self._journal.upcoming
         view = view.saying([self._live.so_far()] if self._live else [])
-        if not is_message(draft):
+        if not draft.text.strip() or kind_of(draft) != "message":
             return await self._size(sizer, view)
         view = view.saying([await asyncio.to_thread(self._drafted, draft, sizer)])
         sized = await self._size(sizer, view)
         if self._live:
             return sized
-        recalled = await self._sizers.recalled(view, draft, sizer, sized)
+        recalled = await self._sizers.recalled(view, draft.text, sizer, sized)
         return await self._size(sizer, view.saying(recalled)) if recalled else sized
 
     async def _size(self, sizer: Sizer, view: View) -> Sized:
@@ -75,11 +76,11 @@ class Meter:
             return await asyncio.to_thread(sizer.estimate, view)
         return await sizer.size(view, for_the_gate=False)
 
-    def _drafted(self, draft: str, sizer: Sizer) -> e.UserMessage:
+    def _drafted(self, draft: UserInput, sizer: Sizer) -> e.UserMessage:
         try:
             return intake.user_message(draft, self._folder, sizer, lambda _: "out-0")
         except CtxchatError:
-            return e.UserMessage(draft, seq=UNSENT)
+            return e.UserMessage(draft.text, seq=UNSENT)
 
     def _show(self, sizer: Sizer, sized: Sized) -> None:
         settings = self._sizers.compress_settings(sizer)

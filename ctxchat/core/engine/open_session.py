@@ -25,8 +25,9 @@ from ctxchat.core.models import Models
 from ctxchat.core.outlet import Outlet
 from ctxchat.core.store.session import Session
 from ctxchat.core.tasks import Tasks
+from ctxchat.core.user_input import UserInput
 
-Job = Callable[["OpenSession", str], Awaitable[None]]
+Job = Callable[["OpenSession", UserInput], Awaitable[None]]
 
 
 class OpenSession:
@@ -84,7 +85,7 @@ class OpenSession:
         self.meter.touch()
         self._status.touch()
 
-    def enqueue(self, text: str) -> None:
+    def enqueue(self, text: UserInput) -> None:
         self.inbox.add(text, waits=self._worker is not None)
         self._worker = self._worker or self.tasks.spawn(self._work())
 
@@ -102,7 +103,6 @@ class OpenSession:
         self.compressor.cancel(why)
         await self.tasks.cancel()
         await self._displays.cancel()
-        self.inbox.save_draft()
 
     async def as_turn(self, work: Awaitable[None]) -> None:
         """Every turn ends in one event, which comes after any error's message."""

@@ -12,6 +12,7 @@ from ctxchat.core.context.compression.keeper import RoomKeeper
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.sizer import Sized, Sizer
 from ctxchat.core.context.sizers import Sizers
+from ctxchat.core.context.view import View
 from ctxchat.core.context.wording import why_it_can_never_fit
 from ctxchat.core.engine.calls import Calls
 from ctxchat.core.engine.inbox import Inbox
@@ -26,6 +27,7 @@ from ctxchat.core.errors import (
 )
 from ctxchat.core.events import ApprovalRequested, Noticed, ReasoningDelta, TextDelta
 from ctxchat.core.messages import Reply, ToolCall
+from ctxchat.core.user_input import UserInput
 
 _REFUSALS_LEARNED_FROM = 6
 
@@ -41,7 +43,6 @@ class Turns:
         calls: Calls,
         folder: Path,
     ) -> None:
-        self.piped = ""
         self._journal = journal
         self._inbox = inbox
         self._sizers = sizers
@@ -50,19 +51,19 @@ class Turns:
         self._calls = calls
         self._folder = folder
 
-    async def send(self, text: str, *, replacing: int = 0) -> None:
+    async def send(self, given: UserInput, *, replacing: int = 0) -> None:
         """The message is logged only once it fits. Until then it belongs to the inbox."""
         sizer = await self._sizers.chat()
         keep = self._journal.session.keep
-        typed = text.removesuffix(self.piped)
-        message = await asyncio.to_thread(intake.user_message, typed, self._folder, sizer, keep)
-        await self.ask(replace(message, text=text), replacing=replacing)
+        message = await asyncio.to_thread(intake.user_message, given, self._folder, sizer, keep)
+        await self.ask(message, replacing=replacing)
 
     async def ask(self, message: e.UserMessage, *, replacing: int = 0) -> None:
         await self._refuse_if_too_large(message)
         if replacing:
             self._keeper.rewrite(e.Rewound(replacing))
-            self._inbox.now_stands_for(message.text)
+            self._inbox.now_stands_for(message.input)
+        self._drop_what_was_refused()
         self._keeper.paused = False
         recalled = await self._make_room_for(message)
         logged = self._log(message)
@@ -73,12 +74,24 @@ class Turns:
         except DoesNotFitError:
             if self._journal.view.read_up_to < logged.seq:  # the real window proved smaller
                 self._keeper.rewrite(e.Rewound(logged.seq))
-                self._inbox.now_stands_for(message.text)
+                self._inbox.now_stands_for(message.input)
             raise
 
     async def run_command(self, command: str) -> None:
         sizer = await self._sizers.chat()
         await self._calls.run_own(self._journal, sizer, command, self._log)
+
+    def _drop_what_was_refused(self) -> None:
+        """A provider refuses again for as long as the request holds what it refused.
+
+        This waits for the next message, so that /retry and /edit still find the refused one.
+        """
+        refused = refused_exchange(self._journal.view)
+        # A drop that the user has undone is not made again.
+        if refused and not self._journal.session.entries(since=refused[-1], kinds=(e.Dropped,)):
+            self._keeper.rewrite(e.Dropped(refused))
+            text = "What the provider refused is left out from here on. /drop undo brings it back."
+            self._journal.emit(Noticed(text))
 
     def _log(self, message: e.UserMessage) -> e.UserMessage:
         logged = self._journal.append(message, state=self._inbox.state_once_logged())
@@ -112,14 +125,19 @@ class Turns:
             await self._ask_to_go_on()
 
     async def _after(self, reply: e.AssistantMessage, sizer: Sizer, sized: Sized) -> None:
+        detail = f" ({reply.stop_detail})" if reply.stop_detail else ""
+        if reply.stop == "refused":
+            raise ProviderError(
+                f"The provider refused this reply{detail}. Reword the message with /edit."
+            )
         self._keeper.after_reply()
+        if reply.stop == "error":
+            raise ProviderError(f"The provider ended the reply early{detail}. /retry asks again.")
         if reply.calls:
             await self._calls.run(self._journal, sizer, reply.calls, sized.prompt.tools)
         elif reply.stop == "length":
             advice = "The reply reached its output limit. Say “go on”, or raise --max-output."
-            self._journal.emit(Noticed(advice, "warning"))
-        elif reply.stop == "refused":
-            self._journal.emit(Noticed("The provider refused to go on with this reply.", "warning"))
+            raise ProviderError(advice)
         elif not reply.text.strip():
             raise ProviderError("The model's reply was empty. /retry asks again.")
 
@@ -157,7 +175,8 @@ class Turns:
         async with aclosing(sizer.send(sized, "chat", sized.limits.reserve)) as stream:
             async for item in stream:
                 if isinstance(item, Reply):
-                    return item
+                    is_sound = item.stop in ("done", "length")
+                    return item if is_sound else replace(item, calls=(), replay=None)
                 if isinstance(item, TextDelta | ReasoningDelta):
                     live.add(item)
                 self._journal.emit(item)
@@ -171,6 +190,15 @@ class Turns:
             raise StepsUsedUpError(
                 f"Stopped after {steps:,} steps (tools.max_steps). Send a message to go on."
             )
+
+
+def refused_exchange(view: View) -> tuple[int, ...]:
+    """The newest reply if it was refused, with all that was new in the request that drew it."""
+    replies = [m for m in view.said if isinstance(m, e.AssistantMessage)][-2:]
+    if not replies or replies[-1].stop != "refused":
+        return ()
+    after = replies[0].seq if len(replies) == 2 else 0
+    return tuple(sorted(m.seq for m in view.said if after < m.seq <= replies[-1].seq))
 
 
 class StepsUsedUpError(CtxchatError):

@@ -1,10 +1,12 @@
 """One conversation: its append-only log, its stored results and its side state."""
 
 import math
+import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
@@ -38,6 +40,10 @@ class Session:
         self._indexer = Indexer(db)
         self._load()
         self._writable = lock is not None or self.number == _UNSAVED
+
+    def working_folder(self, fallback: Path) -> Path:
+        """Its own folder, unless that is gone."""
+        return Path(self.folder) if os.path.isdir(self.folder) else fallback  # noqa: PTH112
 
     def append(self, entry: E, *, state: Mapping[str, str] | None = None) -> E:
         """Numbers and dates the entry. It and `state` are committed together on return."""

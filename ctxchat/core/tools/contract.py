@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol
 
-from ctxchat.core.entries import ResultStatus
+from ctxchat.core.entries import ResultStatus, Seen
 from ctxchat.core.events import ApprovalRequested, Decision, Noticed, ToolPrinted, ToolStarted
 from ctxchat.core.messages import Image, ToolSpec, Value
 
@@ -20,11 +20,15 @@ class Host(Protocol):
 
     def recall(self, query: str, ref: str, offset: int) -> str: ...
 
+    def seen(self, path: str) -> str:
+        """The hash of the file as the model last saw it, or "". It may be slow the first time."""
+
 
 class Output(Value, frozen=True):
     text: str  # whole; the chat stores and cuts it
     status: ResultStatus = "ok"
     images: tuple[Image, ...] = ()
+    seen: tuple[Seen, ...] = ()
 
 
 class Offer(Value, frozen=True):

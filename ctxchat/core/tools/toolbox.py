@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequ
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, ToolStarted
@@ -200,4 +202,4 @@ def _not_offered(name: str, specs: Collection[str], *, known: bool) -> str:
 def _storable(output: Output) -> Output:
     """Without what SQLite or a provider would choke on."""
     text = output.text if output.text.isascii() else well_formed(output.text)
-    return Output(text.replace("\0", "␀"), output.status, output.images)
+    return replace(output, text=text.replace("\0", "␀"))
