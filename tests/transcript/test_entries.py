@@ -9,7 +9,9 @@ from ctxchat.core import entries as e
 from ctxchat.core import events
 from ctxchat.core.messages import ToolCall
 from ctxchat.core.text import visible
-from tests.support.transcripts import Stage, every_kind
+from ctxchat.ui.transcript.cards import card
+from ctxchat.ui.transcript.layout import lay_out
+from tests.support.transcripts import ANSWER, Stage, every_kind
 
 TALL = (130, 160)
 
@@ -157,13 +159,47 @@ async def test_notices_keep_their_place_among_entries(session):
         app.transcript.show(events.TurnEnded("error", session.id))
         await pilot.pause()
         words = [word for word in app.text().split() if word.isalpha()]
-        assert words == ["one", "two", "three", "four", "five"]
+        assert words[:5] == ["one", "two", "three", "four", "five"]
 
 
-@pytest.mark.parametrize("size", [(1, 1), (4, 2), (12, 3), (20, 5)])
+@pytest.mark.parametrize("delta", [events.TextDelta, events.ReasoningDelta])
+@pytest.mark.parametrize("saved", [False, True])
+async def test_a_reply_that_was_not_saved_says_so(session, delta, saved):
+    app = Stage(fill(session, [e.AssistantMessage("Earlier")]))
+    async with app.run_test() as pilot:
+        app.transcript.show(delta("Sow kale"))
+        if saved:
+            app.transcript.show(events.EntryLogged(session.append(e.AssistantMessage("Sow kale"))))
+        app.transcript.show(events.TurnEnded("done" if saved else "error", session.id))
+        await pilot.pause()
+        assert "Sow kale" in app.text()
+        assert ("Not saved" in app.text()) != saved
+
+
+async def test_a_reply_that_was_not_saved_can_be_copied_until_a_newer_one_comes(session):
+    app = Stage(fill(session, [e.AssistantMessage("Earlier")]))
+    async with app.run_test():
+        app.transcript.show(events.TextDelta("Sow kale"))
+        app.transcript.show(events.TurnEnded("error", session.id))
+        assert app.transcript.last_answer() == "Sow kale"
+        app.transcript.show(events.EntryLogged(session.append(e.AssistantMessage("Later"))))
+        assert app.transcript.last_answer() == "Later"
+
+
+@pytest.mark.parametrize("width", range(-3, 13))
+def test_every_piece_has_a_row_at_any_width(width):
+    for entry in [*every_kind(), e.AssistantMessage(f"{ANSWER}\n---\n```\n\n字\n```")]:
+        assert all(lay_out(piece, width) for piece in card(entry, lambda _: True))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 24), (2, 24), (3, 24), (4, 2), (12, 3), (20, 5)])
 async def test_a_tiny_window_is_survived(session, size):
-    app = Stage(fill(session, every_kind()))
-    async with app.run_test(size=size) as pilot:
+    app = Stage(fill(session, [*every_kind(), e.AssistantMessage(ANSWER)]))
+    async with app.run_test(size=(80, 24)) as pilot:
+        app.transcript.toggle_details()
+        app.transcript.page(-3)
+        await pilot.resize_terminal(*size)
+        await pilot.click(offset=(0, 0))
         for _ in range(12):
             app.transcript.page(-1)
             await pilot.pause()

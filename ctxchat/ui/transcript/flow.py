@@ -35,6 +35,7 @@ class Flow:
         self._notices: dict[int, list[Piece]] = {}
         self._reply, self._tools = LiveReply(), LiveTools()
         self._live: list[Piece] | None = None
+        self._unsaved = 0, ""  # the latest answer that was not saved, and the entry before it
 
     @property
     def end(self) -> int:
@@ -86,8 +87,10 @@ class Flow:
     def last_answer(self) -> str:
         if self._reply.text:
             return self._reply.text
-        entries = map(self.entry, range(self.last_seq, 0, -1))
-        return next((e.text for e in entries if isinstance(e, AssistantMessage) and e.text), "")
+        after, unsaved = self._unsaved
+        entries = map(self.entry, range(self.last_seq, after if unsaved else 0, -1))
+        answers = (e.text for e in entries if isinstance(e, AssistantMessage) and e.text)
+        return next(answers, unsaved)
 
     def toggle(self, key: int, part: str) -> None:
         self._toggled ^= {(key, part)}
@@ -149,9 +152,11 @@ class Flow:
             self._reply = LiveReply()
 
     def _end_turn(self) -> None:
-        """A reply that could not be saved stays readable until the session is left."""
-        if unsaved := self._reply.finish(self._reply.text):
-            self._add_notice([GAP, *unsaved])
+        """A streamed reply that no entry replaced was not saved. It stays until the user leaves."""
+        text, reasoning = self._reply.text, self._reply.thought.getvalue()
+        if text.strip() or reasoning.strip():
+            self._add_notice(messages.unsaved(reasoning, self._reply.finish(text)))
+            self._unsaved = self.last_seq, text
         self._reply, self._tools = LiveReply(), LiveTools()
 
     def _add_notice(self, pieces: list[Piece]) -> None:

@@ -41,13 +41,14 @@ def width_of(spans: Iterable[Span]) -> int:
 
 def wrap(spans: Iterable[Span], width: int, *, words: bool = True) -> list[Line]:
     """Rows of at most `width` cells. All text passes here, and is made harmless on the way."""
+    width = max(width, 2)  # A wide character needs two cells; the painter crops any excess.
     rows = []
     for line in _split_lines(spans):
         text = "".join([span.text for span in line])
         if len(text) <= width and text.isascii():
             rows.append(Line(tuple(line)))
         else:
-            rows += _rows(line, text, max(width, 2), words)
+            rows += _rows(line, text, width, words)
     return rows
 
 

@@ -85,6 +85,19 @@ def assistant(entry: AssistantMessage, answer: list[Piece], is_open: IsOpen) -> 
     return [*pieces, Piece(facts, first, joint="", note=f"#{entry.seq}")]
 
 
+def unsaved(thoughts: str, answer: list[Piece]) -> list[Piece]:
+    """A reply that the log could not take. The edge shows even when its last row is out of view."""
+    edge = sign("┆", "failed")
+    shown = answer or plain(thoughts.strip(), "muted italic", ANSWER, INDENT)
+    advice = " /copy copies it." if answer else ""
+    warning = words(f"Not saved: this reply is only on screen.{advice}", "failed")
+    return [
+        GAP,
+        *(replace(piece, first=edge + piece.first, rest=edge + piece.rest) for piece in shown),
+        Piece(warning, sign("✗", "failed")),
+    ]
+
+
 def stopped(stop: Stop) -> Piece:
     text, look = _STOPS[stop]
     return Piece(words(text, look), sign("■", look))
