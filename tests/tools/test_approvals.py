@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -117,6 +118,70 @@ async def test_a_grant_to_change_files_stops_at_the_dangerous_ones(bench):
     await bench.text("edit_file", path="a", old="one", new="two")
     for path in ["../b", ".env", ".git/hooks/pre-commit", "AGENTS.md"]:
         assert (await bench.call("write_file", path=path, content="")).status == "denied"
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "written"),
+    [
+        ("AGENTS.md", "docs/rules.md", "AGENTS.md"),
+        ("AGENTS.md", "docs/rules.md", "docs/rules.md"),
+        ("CLAUDE.md", "docs/rules.md", "docs/rules.md"),
+        ("../AGENTS.md", "docs/rules.md", "docs/rules.md"),
+        ("app/AGENTS.md", "docs/rules.md", "app/AGENTS.md"),
+        (".git", "docs", "docs/config"),
+        (".git/hooks/pre-commit", "docs/rules.md", "docs/rules.md"),
+        (".agents/skills/review", "docs", "docs/rules.md"),
+        (".env", "docs/rules.md", "docs/rules.md"),
+    ],
+)
+async def test_a_grant_to_change_files_stops_at_links_to_dangerous_ones(
+    bench, link, target, written
+):
+    bench.write({"docs/rules.md": "old"})
+    (bench.folder / link).parent.mkdir(parents=True, exist_ok=True)
+    (bench.folder / link).symlink_to(bench.folder / target)
+    bench.decision = SESSION
+    await bench.text("write_file", path="a", content="")
+    await bench.call("read_file", path=written)
+    bench.decision = DENY
+    assert (await bench.call("write_file", path=written, content="new")).status == "denied"
+    await bench.text("write_file", path="b", content="")
+
+
+async def test_a_grant_to_change_files_stops_at_a_hard_link(bench):
+    bench.write({"../elsewhere": "old"})
+    (bench.folder / "notes").hardlink_to(bench.folder / "../elsewhere")
+    bench.decision = SESSION
+    await bench.text("write_file", path="a", content="")
+    bench.decision = DENY
+    assert (await bench.call("edit_file", path="notes", old="old", new="new")).status == "denied"
+
+
+@pytest.mark.parametrize("place", ["~/.ssh", "~/out"])
+async def test_a_grant_covers_one_action_on_the_files_that_were_named(bench, place):
+    bench.write({f"../{place[2:]}/{name}": "hunter2" for name in ("key", "a.txt")})
+    actions = [
+        call("list_files", pattern=f"{place}/*.txt"),
+        call("list_files", pattern=place),
+        call("search", pattern="hunter", path=f"{place}/*.txt"),
+        call("search", pattern="hunter", path=place),
+        call("read_file", path=f"{place}/key"),
+    ]
+    for granted, action in enumerate(actions, 1):
+        bench.decision = SESSION
+        await bench.run(action)
+        bench.decision = DENY
+        statuses = [output.status for output in await bench.run(*actions)]
+        assert statuses == ["ok"] * granted + ["denied"] * (len(actions) - granted)
+
+
+async def test_an_approved_search_does_not_follow_links_out_of_its_folder(bench):
+    bench.write({"../.ssh/key": "hunter1", "../.aws/credentials": "hunter2", "../note": "hunter3"})
+    for target in (".aws/credentials", "note"):
+        (bench.folder.parent / ".ssh" / target[-4:]).symlink_to(bench.folder.parent / target)
+    bench.decision = ONCE
+    found = await bench.text("search", pattern="hunter", path="~/.ssh")
+    assert "hunter1" in found and "hunter2" not in found and "hunter3" not in found
 
 
 async def test_parallel_reads_share_one_grant(bench):

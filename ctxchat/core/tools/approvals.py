@@ -1,14 +1,19 @@
 """Asks the user before a call may act, and remembers what they allowed for the session."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import ApprovalRequested
-from ctxchat.core.files.guard import Place, locate
+from ctxchat.core.files.guard import Place, has_secret_name, locate
 from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.tools.contract import Host, Output
+
+# Git runs what is written in its own folder, and the others instruct later sessions.
+_GUARDED_NAMES = frozenset({".git", ".agents", "agents.md", "claude.md", "skill.md"})
 
 
 class Permit(Value, frozen=True):
@@ -68,16 +73,56 @@ def caution(place: Place) -> str:
     return "" if place.inside else ", outside the working folder"
 
 
-def permit_to_read(verb: str, place: Place, detail: str = "") -> Permit | None:
+def permit_to_read(place: Place) -> Permit | None:
     if place.inside and not place.secret:
         return None
-    if place.secret:
-        scope = f"reading {place.name}"
-    elif verb == "Read":
-        scope = f"reading the files in {place.path.parent}"
-    else:
-        scope = f"listing and searching {place.name}"
-    return Permit(f"{verb} {place.name}{caution(place)}?", detail or str(place.path), "", scope)
+    covered = place.path if place.secret else place.path.parent
+    scope = f"reading {place.name}" if place.secret else f"reading the files in {covered}"
+    return Permit(f"Read {place.name}{caution(place)}?", str(place.path), "", scope, str(covered))
+
+
+def permit_to_scan(place: Place, glob: str, regex: str) -> Permit | None:
+    """Listing and searching are granted apart, since only a search shows what files hold."""
+    if place.inside and not place.secret:
+        return None
+    files = f"{glob} in {place.name}" if glob else place.name
+    verb, scope = "List", f"listing {files}"
+    if regex:
+        verb, scope = "Search", f"searching {files} for any text"
+    detail = f"{regex}\n{place.path}{'/' * bool(glob)}{glob}".strip()
+    question = f"{verb} {files}{caution(place)}?"
+    return Permit(question, detail, "", scope, repr((place.path, glob, place.secret)))
+
+
+def permit_to_change(question: str, diff: str, typed: str, place: Place, folder: Path) -> Permit:
+    """`typed` is the path as the model gave it, which may be a link to `place`."""
+    if place.inside and not place.secret and not _is_guarded(typed, place, folder):
+        return Permit(question, diff, "diff", "changing files in the working folder")
+    return Permit(question, diff, "diff", f"changing {place.name}", str(place.path))
+
+
+def _is_guarded(typed: str, place: Place, folder: Path) -> bool:
+    """Whether a change here could plant instructions or code, under any of the file's names."""
+    if any(_GUARDED_NAMES & set(Path(name.casefold()).parts) for name in (typed, place.name)):
+        return True
+    with suppress(OSError):
+        if place.path.stat().st_nlink > 1:  # Its other names cannot be found, and may be anywhere.
+            return True
+    targets = (os.path.realpath(link) for link in _guarded_links(place, folder))
+    return any(map(place.path.is_relative_to, targets))
+
+
+def _guarded_links(place: Place, folder: Path) -> Iterator[Path]:
+    """The symbolic links with a guarded name, in the folders where such names take effect."""
+    for parent in dict.fromkeys([*place.path.parents, folder, *folder.parents]):
+        names = _GUARDED_NAMES | {"AGENTS.md", "CLAUDE.md"}
+        paths = [parent / name for name in names]
+        for pattern in (".git/hooks", ".git/hooks/*", ".agents/*", ".agents/*/*", ".agents/*/*/*"):
+            with suppress(OSError):
+                paths += parent.glob(pattern)
+        yield from filter(os.path.islink, paths)
+    with suppress(OSError):
+        yield from (p for p in folder.iterdir() if has_secret_name(p.name) and p.is_symlink())
 
 
 def require_unmoved(place: Place, folder: Path) -> None:

@@ -12,7 +12,13 @@ from ctxchat.core.files.guard import Place, locate
 from ctxchat.core.messages import ToolCall
 from ctxchat.core.settings import Settings
 from ctxchat.core.tools import specs
-from ctxchat.core.tools.approvals import Permit, Step, permit_to_read, require_unmoved
+from ctxchat.core.tools.approvals import (
+    Permit,
+    Step,
+    permit_to_read,
+    permit_to_scan,
+    require_unmoved,
+)
 from ctxchat.core.tools.contract import Host, Output
 from ctxchat.core.tools.finding import Scan, run_scan, starting_point
 from ctxchat.core.tools.processes import Keys
@@ -39,11 +45,11 @@ class BuiltIns:
         match wanted:
             case specs.ReadFile():
                 place = locate(wanted.path, self._folder)
-                return Step(partial(self._read, place, wanted), permit_to_read("Read", place))
+                return Step(partial(self._read, place, wanted), permit_to_read(place))
             case specs.ListFiles():
-                return self._scan("List", wanted.pattern, "")
+                return self._scan(wanted.pattern, "")
             case specs.Search():
-                return self._scan("Search", wanted.path, wanted.pattern)
+                return self._scan(wanted.path, wanted.pattern)
             case specs.Shell():
                 line = wanted.command
                 permit = Permit("Run this command?", line, "bash", "this exact command", line)
@@ -77,24 +83,25 @@ class BuiltIns:
         finally:
             stop.set()
 
-    def _scan(self, verb: str, where: str, regex: str) -> Step:
+    def _scan(self, where: str, regex: str) -> Step:
         place, glob = starting_point(where, self._folder)
-        trusted = place.secret or "search" in self._settings.tools.allow
-        scan = Scan(str(self._folder), str(place.path), place.name, glob, regex, trusted)
+        anywhere = "search" in self._settings.tools.allow
+        trusted = place.secret or anywhere
+        scan = Scan(str(self._folder), str(place.path), place.name, glob, regex, trusted, anywhere)
 
         async def perform() -> Output:
             require_unmoved(place, self._folder)
             return await run_scan(scan, self._keys)
 
-        return Step(perform, permit_to_read(verb, place, f"{regex}\n{place.path}{glob}".strip()))
+        return Step(perform, permit_to_scan(place, glob, regex))
 
     async def _change(self, call: ToolCall, wanted: specs.WriteFile | specs.EditFile) -> Step:
         place = locate(wanted.path, self._folder)
         try:
-            change = await asyncio.to_thread(plan_change, place, wanted, self.stamps)
+            change = await asyncio.to_thread(plan_change, place, wanted, self.stamps, self._folder)
         except UsageError as error:
             # That some text is not in a file says something of what is, so it counts as a read.
-            return Step(partial(_fail, error), permit_to_read("Read", place))
+            return Step(partial(_fail, error), permit_to_read(place))
         return Step(partial(self._apply, call, change), change.permit)
 
     async def _apply(self, call: ToolCall, change: Change) -> Output:

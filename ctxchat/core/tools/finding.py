@@ -23,7 +23,8 @@ class Scan(Value, frozen=True):
     name: str  # what to call it
     glob: str
     regex: str  # empty to list files
-    trusted: bool  # files that need approval may be searched too
+    trusted: bool  # secret files under the root may be searched too
+    anywhere: bool  # so may whatever a link leads to
 
 
 def starting_point(pattern: str, folder: Path) -> tuple[Place, str]:

@@ -88,7 +88,7 @@ def _all_matches(
     for name, entry in _files(scan):
         try:
             if entry.is_file():
-                if not scan.trusted and _needs_approval(name, entry, scan):
+                if not scan.anywhere and _needs_approval(name, entry, scan):
                     raise _SecretError
                 yield from _matches(pattern, name, _pieces(entry.path, trusted=scan.trusted))
         except _SecretError:
@@ -100,9 +100,12 @@ def _all_matches(
 def _needs_approval(name: str, entry: os.DirEntry[str], scan: Scan) -> bool:
     if entry.is_symlink():
         target = locate(entry.path, Path(scan.folder))
-        if target.secret or not (target.inside or target.path.is_relative_to(scan.root)):
+        under_root = target.path.is_relative_to(scan.root)
+        if not (under_root or target.inside):
             return True
-    return has_secret_name(name) or is_settings_file(entry.path)
+        if target.secret and not (under_root and scan.trusted):
+            return True
+    return not scan.trusted and (has_secret_name(name) or is_settings_file(entry.path))
 
 
 def _pieces(path: str, *, trusted: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ from ctxchat.core.files.guard import Place
 from ctxchat.core.files.opening import MOST_TEXT, read_bytes
 from ctxchat.core.messages import Value
 from ctxchat.core.text import counted
-from ctxchat.core.tools.approvals import Permit, caution
+from ctxchat.core.tools.approvals import Permit, caution, permit_to_change
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.diffs import unified_diff
 from ctxchat.core.tools.reading import Stamps
@@ -30,7 +30,7 @@ class Change(Value, frozen=True):
     report: str
 
 
-def plan_change(place: Place, wanted: WriteFile | EditFile, stamps: Stamps) -> Change:
+def plan_change(place: Place, wanted: WriteFile | EditFile, stamps: Stamps, folder: Path) -> Change:
     if wanted.path.endswith("/"):
         raise UsageError("Name a file. Its folders are created with it.")
     before = _current(place.path)
@@ -49,7 +49,8 @@ def plan_change(place: Place, wanted: WriteFile | EditFile, stamps: Stamps) -> C
         verb = "Create" if before is None else "Overwrite"
         report = f"Wrote {counted(len(text.splitlines()), 'line')} to {place.name}."
     diff = unified_diff(with_newlines(file.text), with_newlines(text), place.name)
-    permit = Permit(f"{verb} {place.name}{caution(place)}?", diff, "diff", _scope(place))
+    question = f"{verb} {place.name}{caution(place)}?"
+    permit = permit_to_change(question, diff, wanted.path, place, folder)
     return Change(place, before, _encoded(file, text, place.name), permit, report)
 
 
@@ -77,14 +78,6 @@ def _current(path: Path) -> bytes | None:
 
 def _stale(place: Place) -> UsageError:
     return UsageError(f"{place.name} has changed since it was read. Read it again first.")
-
-
-def _scope(place: Place) -> str:
-    # Git runs what is written in its own folder, and AGENTS.md instructs later sessions.
-    special = {".git", "agents.md"} & set(place.name.casefold().split("/"))
-    if place.inside and not place.secret and not special:
-        return "changing files in the working folder"
-    return f"changing {place.name}"
 
 
 def _in_style(text: str, file: TextFile) -> str:
