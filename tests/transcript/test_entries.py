@@ -65,6 +65,21 @@ async def test_each_outcome_has_its_own_words_symbol_and_colour(session, theme):
         assert len({app.screen.get_style_at(*app.at(head)).color for head in heads}) == 3
 
 
+@pytest.mark.parametrize(
+    ("stop", "detail", "shown"),
+    [
+        ("length", "", "■ Cut off at the output limit\n"),
+        ("refused", "RECITATION", "■ Refused or filtered (RECITATION)"),
+        ("error", "[/odd]\x1b", "■ Cut off by an error ([/odd]␛)"),
+        ("done", "paused", "■ Ended for an unknown reason (paused)"),
+    ],
+)
+async def test_a_reply_that_ended_early_gives_the_reason(session, stop, detail, shown):
+    app = Stage(fill(session, [e.AssistantMessage("Half", stop=stop, stop_detail=detail)]))
+    async with app.run_test():
+        assert shown in app.text()
+
+
 async def test_a_long_reason_is_shown_whole(session):
     reason = " ".join(f"cause{n}" for n in range(60))
     app = Stage(fill(session, [e.Compression("failed", 1, 1, reason)]))

@@ -24,9 +24,10 @@ ANSWER = sign("●", "assistant")
 _PROMPT = sign("❯", "user bold")
 _FOLD_LINES, _FOLD_SIZE = 20, 2400  # a longer message shows its start and its end
 _STOPS: dict[Stop, tuple[str, str]] = {
+    "done": ("Ended for an unknown reason", "degraded"),
     "cancelled": ("Stopped", "degraded"),
     "length": ("Cut off at the output limit", "degraded"),
-    "refused": ("Refused by the model", "degraded"),
+    "refused": ("Refused or filtered", "degraded"),
     "error": ("Cut off by an error", "failed"),
     "interrupted": ("Interrupted when ctxchat closed", "degraded"),
 }
@@ -74,8 +75,8 @@ def _attachment(attachment: Attachment, name: str, is_open: IsOpen) -> list[Piec
 def assistant(entry: AssistantMessage, answer: list[Piece], is_open: IsOpen) -> list[Piece]:
     """A step that only calls tools has no row of its own: the results show the calls."""
     pieces = [GAP, *reasoning(entry.reasoning, is_open), *answer]
-    if entry.stop in _STOPS:
-        pieces.append(stopped(entry.stop))
+    if entry.stop != "done" or entry.stop_detail:
+        pieces.append(stopped(entry.stop, entry.stop_detail))
     elif not answer and entry.calls:
         return pieces
     elif not answer:
@@ -98,8 +99,9 @@ def unsaved(thoughts: str, answer: list[Piece]) -> list[Piece]:
     ]
 
 
-def stopped(stop: Stop) -> Piece:
+def stopped(stop: Stop, detail: str = "") -> Piece:
     text, look = _STOPS[stop]
+    text += f" ({one_line(detail, 400)})" if detail else ""
     return Piece(words(text, look), sign("■", look))
 
 
