@@ -124,6 +124,9 @@ def closing(mock, seen, answer):
     reason = {"length": "max_tokens", "": "tool_use" if answer.calls else "end_turn"}
     usage = {"output_tokens": answer.written(mock.count)} if answer.usage is None else {}
     stop = {"stop_reason": reason.get(answer.finish, answer.finish)}
+    if answer.finish == "refusal":
+        explanation = "This request was declined because it could enable cyber harm."
+        stop["stop_details"] = {"type": "refusal", "category": "cyber", "explanation": explanation}
     yield _event("message_delta", delta=stop, usage=usage)
     yield _event("message_stop")
 

@@ -20,7 +20,7 @@ from ctxchat.core.providers.dialects.reader import CutOffError
 from ctxchat.core.providers.dialects.target import Target
 from ctxchat.core.providers.discovery import Report
 from ctxchat.core.providers.exchange import exchange
-from ctxchat.core.providers.explain import PassingError, explain_fault, explain_malformed
+from ctxchat.core.providers.explain import PassingError, explain_fault, explain_malformed, quote
 from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.profile import Profile
 from ctxchat.core.providers.replays import Replays
@@ -134,6 +134,8 @@ class Provider:
             async with aclosing(events):
                 async for event in events:
                     begun = begun or not isinstance(event, Working)
+                    if isinstance(event, Reply) and event.stop_detail:
+                        event = replace(event, stop_detail=quote(event.stop_detail, endpoint))
                     yield event
         except Fault as fault:
             if not begun and self._adapt(request, fault) and self._body(request) != body:

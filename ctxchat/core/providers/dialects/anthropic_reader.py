@@ -5,17 +5,16 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ctxchat.core.messages import Stop, ToolCall, Usage
+from ctxchat.core.messages import ToolCall, Usage
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
 from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.wire import Loose, arguments_text, decode
 from ctxchat.core.text import well_formed
 
-_STOPS: dict[str, Stop] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refused",
-}
+
+class _StopDetails(Loose, frozen=True):
+    category: str | None = None
+    explanation: str | None = None
 
 
 class _Content(Loose, frozen=True):
@@ -31,6 +30,7 @@ class _Content(Loose, frozen=True):
     input: Any = None
     partial_json: str | None = None
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
 
 
 class _Usage(Loose, frozen=True):
@@ -53,6 +53,7 @@ class _Event(_Message, frozen=True):
     error: Any = None
     content: list[_Content] | None = None  # from a server that does not stream
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
 
 
 class _Block:
@@ -85,7 +86,8 @@ class AnthropicReader(Reader):
                 for index, block in enumerate(event.content or ()):
                     self._start(index, block)
                 if reason := event.delta.stop_reason or event.stop_reason:
-                    self.stop = _STOPS.get(reason, "done")
+                    why = event.delta.stop_details or event.stop_details or _StopDetails()
+                    self.stopped(reason, why.category, why.explanation)
                 self._count(event.usage)
             case "message_stop":
                 self.closed = True

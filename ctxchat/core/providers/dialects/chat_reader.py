@@ -4,16 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctxchat.core.events import Working
-from ctxchat.core.messages import Stop, ToolCall, Usage
+from ctxchat.core.messages import ToolCall, Usage
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
+from ctxchat.core.providers.dialects.stops import stop_for
 from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.wire import Loose, arguments_text, decode
-
-_STOPS: dict[str, Stop] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "refused",
-}
 
 
 class _Function(Loose, frozen=True):
@@ -49,6 +44,7 @@ class _Choice(Loose, frozen=True):
     delta: _Delta | None = None
     message: _Delta | None = None  # from a server that does not stream
     finish_reason: str | None = None
+    native_finish_reason: str | None = None  # from OpenRouter, in the word of the model's maker
     error: Any = None
 
 
@@ -125,7 +121,10 @@ class ChatReader(Reader):
         if delta := choice.delta or choice.message:
             self._read_delta(delta, whole=not choice.delta)
         if choice.finish_reason or (choice.message and not choice.delta):
-            self.stop = _STOPS.get(choice.finish_reason or "", self.stop or "done")
+            reason, native = choice.finish_reason or "stop", choice.native_finish_reason
+            self.stopped(reason, None if native == reason else native)
+            if native and stop_for(native):
+                self.stopped(native)
 
     def _read_delta(self, delta: _Delta, *, whole: bool) -> None:
         if thought := delta.reasoning_content or delta.reasoning:
@@ -134,6 +133,7 @@ class ChatReader(Reader):
             self._read_parts(delta.content)
         elif text := delta.content or delta.refusal:
             self.prose.say(text)
+        self.declined = self.declined or bool(delta.refusal)
         for fragment in delta.reasoning_details or ():
             self._read_detail(fragment)
         for at, call in enumerate(delta.tool_calls or ()):

@@ -95,7 +95,8 @@ class OllamaReader(Reader):
                 self._calls.append(ToolCall(call.id or "", call.function.name, arguments))
                 check_parts(len(self._calls))
         if line.done:
-            self.stop, self.closed = "length" if line.done_reason == "length" else "done", True
+            self.stopped(line.done_reason or "stop")
+            self.closed = True
             self.usage = Usage(tokens(line.prompt_eval_count), tokens(line.eval_count))
 
     def calls(self) -> list[ToolCall]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ctxchat.core.events import ReasoningDelta, TextDelta, Working
 from ctxchat.core.messages import Replay, Reply, Stop, ToolCall, Usage
+from ctxchat.core.providers.dialects.stops import stop_for
 from ctxchat.core.providers.framing import Frames
 from ctxchat.core.providers.prose import Prose
 from ctxchat.core.providers.wire import MalformedError, storable
@@ -30,6 +31,8 @@ class Reader(ABC):
         self.prose = Prose()
         self.usage = Usage()
         self.stop: Stop | None = None
+        self.stop_detail = ""
+        self.declined = False  # the text came in the field for a refusal
         self.progress: Working | None = None
         self._frames = Frames(json_lines=self.dialect == "ollama")
 
@@ -42,6 +45,13 @@ class Reader(ABC):
     def signed(self) -> list[dict[str, Any]]:
         """What must be sent back as it came; empty if nothing must."""
         return []
+
+    def stopped(self, reason: str, *explanation: str | None) -> None:
+        """Notes why the reply ended. An unknown reason is an error, and a failure is final."""
+        if self.stop in (None, "done"):
+            self.stop = stop_for(reason) or "error"
+            if self.stop != "done":
+                self.stop_detail = well_formed(": ".join(filter(None, (reason, *explanation))))
 
     def feed(self, received: bytes) -> None:
         self._read_all(self._frames.feed(received))
@@ -68,14 +78,17 @@ class Reader(ABC):
 
     def reply(self) -> Reply:
         """After `take(last=True)`."""
+        if self.declined:
+            self.stopped("refusal")
         stop, items = self.stop or "done", storable(self.signed())
-        no_arguments = "" if stop == "length" else "{}"  # a cut-off call must not look whole
+        no_arguments = "{}" if stop == "done" else ""  # a cut-off call must not look whole
         calls = tuple(
             ToolCall(*map(well_formed, (call.id, call.name, call.arguments or no_arguments)))
             for call in self.calls()
         )
         replay = Replay(self.dialect, tuple(items)) if items else None
-        return Reply(self.prose.text, self.prose.reasoning, calls, replay, self.usage, stop)
+        text, reasoning = self.prose.text, self.prose.reasoning
+        return Reply(text, reasoning, calls, replay, self.usage, stop, self.stop_detail)
 
 
 def tokens(*counts: int | None) -> int:

@@ -27,6 +27,7 @@ class _Usage(Loose, frozen=True):
 
 
 class _Response(Loose, frozen=True):
+    status: str | None = None
     output: list[Item] | None = None
     usage: _Usage | None = None
     incomplete_details: _Details | None = None
@@ -60,6 +61,7 @@ class ResponsesReader(Reader):
         match event.type:
             case "response.output_text.delta" | "response.refusal.delta":
                 self._say(event.delta, (event.output_index,))
+                self.declined = self.declined or event.type == "response.refusal.delta"
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._think(event.delta, (event.output_index, event.summary_index))
             case "response.output_item.done" if event.item:
@@ -67,10 +69,10 @@ class ResponsesReader(Reader):
                 check_parts(len(self._items))
             case "response.failed":
                 raise Fault((event.response and event.response.error) or "the response failed")
-            case "response.completed" | "response.incomplete":
-                self._end(event.response or _Response(), whole=event.type == "response.completed")
+            case "response.completed" | "response.incomplete" | "response.cancelled":
+                self._end(event.response or _Response(), event.type.removeprefix("response."))
             case "" if event.output is not None:
-                self._end(event, whole=not event.incomplete_details)
+                self._end(event, "completed")
 
     def _say(self, text: Any, part: object) -> None:
         if text and isinstance(text, str):
@@ -82,7 +84,7 @@ class ResponsesReader(Reader):
             self.prose.think(text if self._thought_in in (None, part) else _BREAK + text)
             self._thought_in = part
 
-    def _end(self, response: _Response, *, whole: bool) -> None:
+    def _end(self, response: _Response, status: str) -> None:
         # Azure may give the encrypted reasoning only here.
         self._items = response.output or self._items
         check_parts(len(self._items))
@@ -92,8 +94,12 @@ class ResponsesReader(Reader):
                 self._say(joined(item.get("content")), at)
             elif item.get("type") == "reasoning" and not thought:
                 self._think(joined(item.get("summary"), _BREAK), at)
-        filtered = (response.incomplete_details or _Details()).reason == "content_filter"
-        self.stop = "done" if whole else "refused" if filtered else "length"
+        # Compatible servers say that a reply is unfinished in any one of these places.
+        reason = (response.incomplete_details or _Details()).reason
+        cut = any(item.get("status") == "incomplete" for item in self._items)
+        for word in filter(None, (reason, status, response.status, "incomplete" if cut else None)):
+            self.stopped(word)
+        self.declined = self.declined or any(map(_is_refusal, self._items))
         self.usage, self.closed = _usage(response.usage or _Usage()), True
 
     def calls(self) -> Iterator[ToolCall]:
@@ -109,6 +115,11 @@ class ResponsesReader(Reader):
         needed = reasoning or any(item.get("phase") for item in self._items)
         whole = self.stop == "done" and all(item.get("encrypted_content") for item in reasoning)
         return self._items if needed and whole and self._items[-1] not in reasoning else []
+
+
+def _is_refusal(item: Item) -> bool:
+    parts = content if isinstance(content := item.get("content"), list) else []
+    return any(isinstance(part, dict) and part.get("type") == "refusal" for part in parts)
 
 
 def _usage(usage: _Usage) -> Usage:
