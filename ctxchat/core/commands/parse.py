@@ -11,7 +11,7 @@ from ctxchat.core.user_input import UserInput
 # A path such as /usr/bin opens an ordinary message.
 _COMMAND = re.compile(r"/(?:[A-Za-z-]*|[^\w\s/*][^\s/]?)(?:\s|\Z)")
 _BY_NAME = {command.name: command for command in COMMANDS}
-_ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "sessions": "session"}
+ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "sessions": "session"}
 
 
 def is_shell(text: str) -> bool:
@@ -26,7 +26,7 @@ def kind_of(given: UserInput) -> Literal["message", "command", "shell"]:
     if not _COMMAND.match(start):
         return "message"
     word = _first_word(start[1:])[0]
-    is_known = _ALIASES.get(word, word) in _BY_NAME
+    is_known = ALIASES.get(word, word) in _BY_NAME
     # A pasted "/health answers 404" is no slip of the fingers.
     return "command" if is_known or given.parts[0].origin == "typed" else "message"
 
@@ -35,7 +35,7 @@ def parse(given: UserInput) -> tuple[Command, UserInput]:
     """The command, whose every word was typed, and its argument."""
     start = given.typed_start
     first, rest = _first_word(start[1:])
-    first = _ALIASES.get(first, first)
+    first = ALIASES.get(first, first)
     second, after = _first_word(rest)
     if command := _BY_NAME.get(f"{first} {second}"):
         rest = after
