@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
+from ctxchat.core.context.dropping import with_their_results, without_copies
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.pieces import UNSENT
 from ctxchat.core.context.pins import check_protected_size
-from ctxchat.core.context.view import exchanges, newest_drop
+from ctxchat.core.context.view import drops_in_force
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, Reported
 from ctxchat.core.text import one_line
@@ -61,18 +62,35 @@ async def unpin(desk: Desk, argument: str) -> None:
 
 async def drop(desk: Desk, argument: str) -> None:
     journal = desk.open.journal
-    seqs = sorted({_said(journal, number(word)).seq for word in argument.replace(",", " ").split()})
-    if pinned := [pin for pin in journal.view.pins if pin.source in seqs]:
-        raise UsageError(f"#{pinned[0].source} is pinned. /unpin {pinned[0].seq} comes first.")
-    desk.open.keeper.rewrite(e.Dropped(tuple(seqs + _results_of(journal, seqs))))
-    if seqs and seqs[0] < journal.view.cut:
+    seqs = [_said(journal, number(word)).seq for word in argument.replace(",", " ").split()]
+    dropped = e.Dropped(with_their_results(journal.session, seqs), seq=UNSENT)
+    for pinned in journal.view.pins:
+        source = journal.session.entry(pinned.source)
+        if isinstance(source, e.Said) and (
+            source.seq in dropped.targets
+            or without_copies(source, [dropped], journal.session) != source
+        ):
+            raise UsageError(f"#{source.seq} is pinned. /unpin {pinned.seq} comes first.")
+    desk.open.keeper.rewrite(dropped)
+    view = journal.view
+    # A summary is written from the whole request, so it covers some messages after the cut too.
+    if view.digest and view.digest.summary and min(seqs, default=UNSENT) < view.undoable:
         desk.outlet.emit(Noticed("The summary may still mention it; /summary edit changes that."))
 
 
 async def undo_drop(desk: Desk, _: str) -> None:
-    if not (target := newest_drop(desk.open.journal.session)):
+    journal = desk.open.journal
+    if not (drops := drops_in_force(journal.session)):
         raise UsageError("There is no drop to undo.")
-    desk.open.keeper.rewrite(e.Undone(target))
+    desk.open.keeper.rewrite(e.Undone(drops[-1].seq))
+    oldest = min(drops[-1].targets, default=UNSENT)
+    if oldest < journal.view.cut and drops[-1].seq < journal.view.undoable:
+        desk.outlet.emit(
+            Noticed(
+                f"#{oldest} can be recalled again, but the summary was written without it. "
+                "/compress undo brings it back into view."
+            )
+        )
 
 
 async def retry(desk: Desk, _: str) -> None:
@@ -101,9 +119,10 @@ def _said(journal: Journal, seq: int) -> e.Said:
     entry = journal.session.entry(seq)
     if not isinstance(entry, e.Said):
         raise UsageError(f"There is no message #{seq}. /context lists them.")
-    if seq in journal.view.hidden:
+    shown = without_copies(entry, drops_in_force(journal.session), journal.session)
+    if seq in journal.view.hidden or shown is None:
         raise UsageError(f"#{seq} is out of view already: dropped, or on an old branch.")
-    return entry
+    return shown
 
 
 def _newest(journal: Journal, kind: type[e.UserMessage | e.AssistantMessage]) -> e.Said:
@@ -123,11 +142,3 @@ def _pinned_text(said: e.Said) -> str:
     if not (text := "\n\n".join(filter(None, [said.text, *attached]))):
         raise UsageError(f"#{said.seq} has no text to pin.")
     return text
-
-
-def _results_of(journal: Journal, seqs: list[int]) -> list[int]:
-    """A call's results go with it."""
-    groups = exchanges(journal.view.said)
-    dropped = (group[1:] for group in groups if group[0].seq in seqs)
-    results = (m for rest in dropped for m in rest if isinstance(m, e.ToolResult))
-    return [result.seq for result in results if result.seq not in seqs]

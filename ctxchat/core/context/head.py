@@ -16,7 +16,7 @@ def system_prompt(view: View, configured: str, project: str) -> str:
 def sections(view: View) -> Iterator[tuple[int, str, str]]:
     """Each section's entry (0 if it has none), name and text."""
     if view.digest:
-        for name, text in _digest(view.digest, view.hidden):
+        for name, text in _digest(view.digest):
             yield 0, name, text
     for pin in view.pins:
         if not _still_in_view(pin, view):
@@ -25,7 +25,7 @@ def sections(view: View) -> Iterator[tuple[int, str, str]]:
         yield 0, "plan", f"[The plan, unless updated below]\n{view.plan_in_head}"
 
 
-def _digest(digest: Digest, hidden: frozenset[int]) -> Iterator[tuple[str, str]]:
+def _digest(digest: Digest) -> Iterator[tuple[str, str]]:
     if digest.summary:
         yield "summary", f"[Summary of the earlier conversation]\n{digest.summary}"
     else:
@@ -38,8 +38,8 @@ def _digest(digest: Digest, hidden: frozenset[int]) -> Iterator[tuple[str, str]]
     for name, items in lists.items():
         if items:
             yield name.lower(), f"[{name}] " + " | ".join(items)
-    if said := [passage.text for passage in digest.said if passage.seq not in hidden]:
-        quoted = "\n".join(f"- {text}" for text in said)
+    if digest.said:
+        quoted = "\n".join(f"- {passage.text}" for passage in digest.said)
         yield "your earlier messages", f"[The user's earlier messages, oldest first]\n{quoted}"
 
 

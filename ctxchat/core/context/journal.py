@@ -39,8 +39,8 @@ class Journal:
 
     def append(self, entry: E, *, state: Mapping[str, str] | None = None) -> E:
         entry = self.session.append(entry, state=state)
-        if isinstance(entry, e.Undone | e.Rewound):
-            self.view = load_view(self.session)  # what they bring back is no longer in memory
+        if isinstance(entry, e.Undone | e.Rewound | e.Dropped):
+            self.view = load_view(self.session)  # these concern entries that are not in memory
         else:
             self.view = self.view.then(entry)
         self.emit(EntryLogged(entry))

@@ -6,6 +6,7 @@ from typing import assert_never, get_args
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
+from ctxchat.core.context.dropping import without_copies, without_mentions
 from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.store.session import Session
 
@@ -89,7 +90,9 @@ class View(Value, frozen=True):
     def open_calls(self) -> list[ToolCall]:
         """The newest reply's calls that have no result yet."""
         last = exchanges(self.said[-1024:])[-1:]
-        return [call for call, result in pair_up(last[0]) if result is None] if last else []
+        if not last or last[0][0].seq < max(self.hidden, default=0):
+            return []  # a result that is missing here was dropped, so its call did finish
+        return [call for call, result in pair_up(last[0]) if result is None]
 
     def _shows(self, entry: e.Said) -> bool:
         if isinstance(entry, e.Recalled):
@@ -124,17 +127,24 @@ class View(Value, frozen=True):
 
 def load_view(session: Session) -> View:
     """Reads the changes, and only those messages that no summary stands in for."""
-    view = View()
-    for change in _in_force(session.entries(kinds=get_args(e.Change))):
+    view, summarised_at = View(), 0
+    changes = _in_force(session.entries(kinds=get_args(e.Change)))
+    for change in changes:
         view = view.then(change)
-    entries = session.entries(since=max(view.cut, 1))
-    return view.saying(entry for entry in entries if isinstance(entry, e.Said))
+        if isinstance(change, e.Compression) and change.digest:
+            summarised_at = change.seq
+    drops = [change for change in changes if isinstance(change, e.Dropped)]
+    if view.digest:
+        since = [drop for drop in drops if drop.seq > summarised_at]
+        view = replace(view, digest=without_mentions(view.digest, since, session))
+    said = (m for m in session.entries(since=max(view.cut, 1)) if isinstance(m, e.Said))
+    return view.saying(filter(None, (without_copies(m, drops, session) for m in said)))
 
 
-def newest_drop(session: Session) -> int:
-    """Of those in force; 0 if there is none."""
+def drops_in_force(session: Session) -> list[e.Dropped]:
+    """The drops that have not been undone, oldest first."""
     changes = _in_force(session.entries(kinds=(e.Dropped, e.Undone)))
-    return max((change.seq for change in changes if isinstance(change, e.Dropped)), default=0)
+    return [change for change in changes if isinstance(change, e.Dropped)]
 
 
 def _in_force(changes: list[e.Entry]) -> list[e.Entry]:

@@ -108,7 +108,7 @@ class Cutter:
     def _own_words(
         self, earlier: e.Digest, leaving: list[e.Said], cut: int, free: int
     ) -> tuple[e.Passage, ...]:
-        messages = [passage for passage in earlier.said if passage.seq not in self._view.hidden]
+        messages = list(earlier.said)
         messages += [_quoted(m) for m in leaving if isinstance(m, e.UserMessage) and m.text]
         # The latest message is kept whole, outside the share.
         latest = (messages.pop(),) if messages and self._latest < cut else ()

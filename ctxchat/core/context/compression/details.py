@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import msgspec
 
 from ctxchat.core import entries as e
+from ctxchat.core.messages import ToolCall
 from ctxchat.core.text import both_ends
 
 _DETAIL = re.compile(
@@ -61,7 +62,7 @@ def _found(entry: e.Said) -> dict[str, float]:
 def files_touched(leaving: Iterable[e.Said], tools: set[str], earlier: Sequence[str]) -> list[str]:
     """The newest first."""
     results = (entry for entry in leaving if isinstance(entry, e.ToolResult))
-    paths = [_path(r.call.arguments) for r in results if r.status == "ok" and r.call.name in tools]
+    paths = [path_of(r.call) for r in results if r.status == "ok" and r.call.name in tools]
     return list(dict.fromkeys(filter(None, [*reversed(paths), *earlier])))
 
 
@@ -69,9 +70,9 @@ class _Arguments(msgspec.Struct):
     path: str = ""
 
 
-def _path(arguments: str) -> str:
+def path_of(call: ToolCall) -> str:
     try:
-        return msgspec.json.decode(arguments, type=_Arguments).path
+        return msgspec.json.decode(call.arguments, type=_Arguments).path
     except (msgspec.DecodeError, RecursionError):
         return ""
 

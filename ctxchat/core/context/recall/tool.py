@@ -2,6 +2,7 @@
 
 import re
 
+from ctxchat.core.context.dropping import is_recall_result
 from ctxchat.core.context.recall.hits import look_for
 from ctxchat.core.context.recall.ranking import Ranked, rank
 from ctxchat.core.context.recall.terms import Term, terms
@@ -9,7 +10,7 @@ from ctxchat.core.context.recall.text import as_passages, quoted
 from ctxchat.core.errors import UsageError
 from ctxchat.core.store.index import seq_of
 from ctxchat.core.store.session import Session
-from ctxchat.core.store.texts import full_text
+from ctxchat.core.store.texts import Spoken, full_text
 
 _LABEL_SIZE = 70
 _FOOTER_SIZE = 100
@@ -47,13 +48,19 @@ def _slice(
     session: Session, ref: str, offset: int, size: int, hidden: frozenset[int]
 ) -> tuple[str, int]:
     if ref.startswith("out-"):
-        return session.whole(ref, offset, size)
+        found = session.whole(ref, offset, size)
+        if hidden and session.index().entries_with(ref) <= hidden:
+            raise UsageError(f"The user took {ref} out of the conversation.")
+        return found
     number = re.fullmatch(r"msg-([0-9]{1,9})", ref)
     entry = session.entry(int(number[1])) if number else None
-    if entry is None:
+    # Other entries, such as pins and recalled passages, may hold copies of what was dropped.
+    if not isinstance(entry, Spoken):
         raise UsageError(f"There is no ref {ref!r}. A ref looks like out-3 or msg-12.")
     if entry.seq in hidden:
         raise UsageError(f"The user took {ref} out of the conversation.")
+    if is_recall_result(entry) and min(hidden, default=entry.seq) < entry.seq:
+        raise UsageError(f"{ref} is an earlier result of recall. Repeat that call instead.")
     text = full_text(entry)
     return text[offset : offset + size], len(text)
 

@@ -1,0 +1,102 @@
+"""Takes a dropped message out of the places that hold copies of it.
+
+The log never changes, so recalled passages, results of the `recall` tool and the lists beside a
+summary still hold the text. They are filtered as the view is loaded, which lets a drop be undone.
+"""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from ctxchat.core import entries as e
+from ctxchat.core.context.compression.details import path_of
+from ctxchat.core.store.session import Session
+from ctxchat.core.store.texts import sources
+
+_WITHHELD = "[The user has dropped a message since this call. Call recall again if you need it.]"
+
+
+def with_their_results(session: Session, seqs: Iterable[int]) -> tuple[int, ...]:
+    """The entries that a drop removes: a reply takes the results of its calls along."""
+    targets = set(seqs)
+    for reply in map(session.entry, sorted(targets)):
+        if isinstance(reply, e.AssistantMessage) and reply.calls:
+            targets.update(_results_after(session, reply.seq))
+    return tuple(sorted(targets))
+
+
+def _results_after(session: Session, seq: int) -> Iterable[int]:
+    for page in session.pages(after=seq):
+        for entry in page:
+            if isinstance(entry, e.UserMessage | e.AssistantMessage):
+                return
+            if isinstance(entry, e.ToolResult):
+                yield entry.seq
+
+
+def without_copies(entry: e.Said, drops: Sequence[e.Dropped], session: Session) -> e.Said | None:
+    """The entry without what it quotes of the dropped ones; None if nothing is left of it."""
+    if not (isinstance(entry, e.Recalled) or is_recall_result(entry)):
+        return entry
+    # An entry made after a drop was made without the dropped text.
+    dropped = {seq for d in drops if d.seq > entry.seq for seq in d.targets if seq < entry.seq}
+    if isinstance(entry, e.Recalled):
+        passages = tuple(passage for passage in entry.passages if passage.seq not in dropped)
+        return replace(entry, passages=passages) if passages else None
+    if isinstance(entry, e.ToolResult) and dropped and _may_quote(entry, dropped, session):
+        return replace(entry, text=_WITHHELD, images=())
+    return entry
+
+
+def is_recall_result(entry: e.Entry | None) -> bool:
+    return isinstance(entry, e.ToolResult) and entry.call.name == "recall"
+
+
+class _RecallArguments(msgspec.Struct):
+    ref: str = ""
+
+
+def _may_quote(result: e.ToolResult, dropped: set[int], session: Session) -> bool:
+    """A search may have quoted anything. A read of a reference holds that text alone."""
+    try:
+        ref = msgspec.json.decode(result.call.arguments, type=_RecallArguments).ref.strip().lower()
+    except (msgspec.DecodeError, RecursionError):
+        return True
+    if ref.startswith("out-"):
+        return any(ref == source.stored for m in _read(session, dropped) for source in sources(m))
+    number = ref.removeprefix("msg-").removeprefix("#")
+    read = session.entry(int(number[:12])) if number.isdecimal() else None
+    return read is None or read.seq in dropped or not sources(read) or is_recall_result(read)
+
+
+def without_mentions(digest: e.Digest, drops: Sequence[e.Dropped], session: Session) -> e.Digest:
+    """Details and paths do not record where they came from, so they are matched by their text."""
+    dropped = {seq for drop in drops for seq in drop.targets if seq < digest.cut}
+    if not dropped:
+        return digest
+    text = "\n".join(_everything_in(entry, session) for entry in _read(session, dropped))
+
+    def unmentioned(items: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(item for item in items if item not in text)
+
+    return replace(
+        digest,
+        said=tuple(passage for passage in digest.said if passage.seq not in dropped),
+        details=unmentioned(digest.details),
+        files_read=unmentioned(digest.files_read),
+        files_changed=unmentioned(digest.files_changed),
+    )
+
+
+def _read(session: Session, seqs: Iterable[int]) -> list[e.Entry]:
+    return [entry for entry in map(session.entry, seqs) if entry]
+
+
+def _everything_in(entry: e.Entry, session: Session) -> str:
+    texts = [source.text for source in sources(entry)]
+    texts += [session.whole(s.stored, 0, sys.maxsize)[0] for s in sources(entry) if s.stored]
+    if isinstance(entry, e.ToolResult):
+        texts.append(path_of(entry.call))
+    return "\n".join(texts)
