@@ -2,21 +2,18 @@
 
 import argparse
 import gc
-import io
-import os
 import sys
 from collections.abc import Sequence
 
-from ctxchat import flags
+from ctxchat import flags, streams
 from ctxchat.core.errors import INTERRUPTED, PIPE_CLOSED, CtxchatError
-from ctxchat.core.text import visible
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _write_utf8()
+    streams.prepare()
     try:
-        status = _dispatch(flags.parse(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
+        with streams.flushed_output():
+            return _dispatch(flags.parse(sys.argv[1:] if argv is None else argv))
     except CtxchatError as error:
         tell(str(error))
         return error.exit_status
@@ -24,8 +21,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell("Interrupted.")
         return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes once more at exit, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except Exception as error:  # where bugs propagate to
         from ctxchat import crash
@@ -34,11 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         gc.enable()
-    return status
 
 
 def tell(message: str) -> None:
-    print(f"ctxchat: {visible(message)}", file=sys.stderr)
+    streams.tell(f"ctxchat: {message}")
 
 
 def _dispatch(args: argparse.Namespace) -> int:
@@ -51,9 +45,3 @@ def _dispatch(args: argparse.Namespace) -> int:
     from ctxchat import conversation
 
     return conversation.run(args, tell)
-
-
-def _write_utf8() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")

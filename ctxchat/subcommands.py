@@ -5,7 +5,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from ctxchat import flags
+from ctxchat import flags, streams
 from ctxchat.core import paths
 from ctxchat.core.store.store import Store
 from ctxchat.core.text import visible
@@ -27,7 +27,7 @@ def _sessions(store: Store, args: argparse.Namespace) -> None:
     for session in found:
         print(visible(session.line(with_preview=bool(args.search))))
     if not found:
-        print("No session holds that." if args.search else "No sessions yet.", file=sys.stderr)
+        streams.tell("No session holds that." if args.search else "No sessions yet.")
 
 
 def _import(store: Store, args: argparse.Namespace) -> None:
