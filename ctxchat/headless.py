@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from ctxchat import streams
 from ctxchat.core import entries as e
 from ctxchat.core import events
 from ctxchat.core.chat import Chat
@@ -24,14 +25,17 @@ _ONLY_FOR_THE_SCREEN = (events.QueueChanged, events.ToolPrinted, events.Working)
 
 
 def run(chat: Chat, given: UserInput, *, as_json: bool) -> int:
-    return asyncio.run(_run(chat, given, _write_json if as_json else _TextWriter().write))
+    if as_json:
+        return asyncio.run(_run(chat, given, _write_json))
+    writer = _TextWriter(streaming=sys.stdout.isatty())
+    return asyncio.run(_run(chat, given, writer.write))
 
 
 async def _run(chat: Chat, given: UserInput, write: Callable[[Event], None]) -> int:
     chat.submit(given)
     working = asyncio.create_task(chat.idle())
     closing = asyncio.create_task(_close_after(working, chat))
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _ending_signals():
         with contextlib.suppress(NotImplementedError):  # Windows
             asyncio.get_running_loop().add_signal_handler(number, working.cancel)
     had_a_turn = False
@@ -47,6 +51,14 @@ async def _run(chat: Chat, given: UserInput, write: Callable[[Event], None]) -> 
     return status
 
 
+def _ending_signals() -> list[signal.Signals]:
+    """Under nohup a hang-up is ignored, and must stay so."""
+    ending = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        ending.append(signal.SIGHUP)
+    return ending
+
+
 async def _close_after(working: asyncio.Task[None], chat: Chat) -> int:
     await asyncio.wait([working])
     await chat.close()
@@ -58,7 +70,7 @@ def _write_json(event: Event) -> None:
         print(msgspec.json.encode(event).decode().translate(_ESCAPES), flush=True)
     match event.entry if isinstance(event, events.EntryLogged) else event:
         case events.Noticed(text, "error") | e.Note(text, "error"):
-            print(visible(text), file=sys.stderr)  # whoever reads the events may not show it
+            streams.tell(text)  # whoever reads the events may not show it
 
 
 # JSON allows these as they are, but terminals act on them, or line readers split at them.
@@ -69,17 +81,29 @@ _ESCAPES = {
 
 
 class _TextWriter:
-    """The answer goes to standard output, and everything else to standard error."""
+    """Writes the answer to standard output, and everything else to standard error.
 
-    def __init__(self) -> None:
+    A terminal is shown each reply as it streams. A file or a pipe gets only the turn's last reply,
+    unaltered, so a reply is held back until it is known whether another follows.
+    """
+
+    def __init__(self, *, streaming: bool) -> None:
+        self._streaming = streaming
+        self._held: list[str] = []
         self._line_open = False
         self._progress_shown = False
         self._next_report = time.monotonic() + _REPORT_EVERY
 
     def write(self, event: Event) -> None:
         match event:
-            case events.TextDelta():
+            case events.TextDelta() if self._streaming:
                 self._out(event.text)
+            case events.TextDelta():
+                self._held.append(event.text)
+            case events.Budget():
+                self._tell_narration()
+            case TurnEnded():
+                self._write_answer()
             case events.Reported():
                 self._out(event.text)
                 self._end_line()
@@ -98,6 +122,11 @@ class _TextWriter:
 
     def _logged(self, entry: e.Entry) -> None:
         match entry:
+            # With nothing held, it is the reply of a run that was killed, logged on resuming.
+            case e.AssistantMessage() if self._held:
+                self._held = [entry.text]
+                if entry.calls:
+                    self._tell_narration()
             case e.AssistantMessage():
                 self._end_line()
             case e.UserMessage(text=""):
@@ -110,12 +139,26 @@ class _TextWriter:
             case _:
                 self._tell(describe(entry))
 
+    def _tell_narration(self) -> None:
+        if narration := self._take_held().strip():
+            self._tell(narration)
+
+    def _write_answer(self) -> None:
+        self._end_line()
+        if answer := self._take_held():
+            self._erase_progress()
+            print(answer, end="" if answer.endswith("\n") else "\n", flush=True)
+
+    def _take_held(self) -> str:
+        held, self._held = self._held, []
+        return "".join(held)
+
     def _progress(self, work: events.Working) -> None:
         """A terminal gets one line that is rewritten, and a log only what takes long."""
         done = "" if work.fraction is None else f" {work.fraction:.0%}"
         if sys.stderr.isatty():
             self._erase_progress()
-            print(visible(work.label + done), end="", file=sys.stderr, flush=True)
+            streams.write_error(visible(work.label + done))
             self._progress_shown = bool(work.label)
         elif work.label and time.monotonic() > self._next_report:
             self._next_report = time.monotonic() + _REPORT_EVERY
@@ -123,7 +166,7 @@ class _TextWriter:
 
     def _erase_progress(self) -> None:
         if self._progress_shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            streams.write_error("\r\x1b[K")
             self._progress_shown = False
 
     def _out(self, text: str) -> None:
@@ -138,4 +181,4 @@ class _TextWriter:
 
     def _tell(self, text: str) -> None:
         self._erase_progress()
-        print(visible(text), file=sys.stderr)
+        streams.tell(text)

@@ -29,7 +29,7 @@ def with_input(prompt: str, tell: Callable[[str], None]) -> UserInput:
 
 
 def _is_coming(tell: Callable[[str], None]) -> bool:
-    if sys.stdin is None or sys.stdin.isatty():
+    if sys.stdin.isatty():
         return False
     if sys.platform == "win32" or select.select([sys.stdin], [], [], PATIENCE)[0]:
         return True
@@ -52,7 +52,7 @@ def _is_inherited() -> bool:
 
 
 def _read() -> str:
-    data = sys.stdin.buffer.read(LARGEST_INPUT + 1) if sys.stdin else b""
+    data = sys.stdin.buffer.read(LARGEST_INPUT + 1)
     if len(data) > LARGEST_INPUT:
         raise UsageError(
             f"Standard input is over {LARGEST_INPUT >> 20} MB. "

@@ -73,4 +73,4 @@ def _pipe_without_reader() -> TextIO:
     """A closed standard output then fails just as one whose reader has left."""
     reader, writer = os.pipe()
     os.close(reader)
-    return open(writer, "w")
+    return os.fdopen(writer, "w")

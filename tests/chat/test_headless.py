@@ -10,11 +10,13 @@ import sys
 import threading
 import time
 
+import psutil
 import pytest
 
 from tests.support import filler, mcp_server
 from tests.support.mock import Answer, Mock
 from tests.support.talk import SUMMARY, conversation, down, in_turn, tool_work
+from tests.support.terminal import CTXCHAT, Terminal
 
 
 class Script:
@@ -66,11 +68,75 @@ def script(tmp_path):
     assert not mock.refused
 
 
-def test_standard_output_holds_only_the_answer_and_no_escape(script):
-    script.answer = in_turn(Answer(calls=[("list_files", {})]), Answer("Red \x1b[31m text"))
-    status, out, err = script.say("Hello")
-    assert (status, out) == (0, "Red ␛[31m text\n")
-    assert "list_files" in err
+def test_redirected_output_is_the_final_answer_exactly(script):
+    answer = "  \u2067שלום\u2069 \x1b[31mred\r\nform\x0cfeed\x9b\r\n\n"
+    looking = Answer("Let me \x1b[2Jlook.", calls=[("list_files", {})])
+    script.answer = in_turn(looking, Answer(answer, chunk=1))
+    with script.asking("Hello") as process:
+        out, err = process.stdout.buffer.read(), process.stderr.read()
+    assert (process.returncode, out) == (0, answer.encode())
+    assert err.index("Let me ␛[2Jlook.") < err.index("list_files")
+
+
+def test_a_terminal_is_shown_the_reply_as_it_streams_and_no_escape(script):
+    script.answer = lambda seen: Answer("Red \x1b[31m text. " * 10_000, drip=0.01)
+    with Terminal([*CTXCHAT, *script.model, "-p", "Hello"], script.folder) as terminal:
+        terminal.shows("Red ␛[31m text.")
+        assert terminal.process.poll() is None
+    assert b"\x1b[31m" not in terminal.output
+
+
+@pytest.mark.parametrize(
+    "ending", [{"finish": "length"}, {"finish": "content_filter"}, {"cut": True}], ids=str
+)
+def test_the_text_of_an_unfinished_reply_is_still_printed(script, ending):
+    script.answer = lambda seen: Answer("The first half", **ending)
+    assert script.say("Hello")[:2] == (1, "The first half\n")
+
+
+def test_a_turn_that_stops_between_calls_prints_no_answer(script):
+    script.answer = lambda seen: Answer("Looking.", calls=[("list_files", {})])
+    assert script.say("Hello", "--set", "tools.max_steps=1")[:2] == (1, "")
+
+
+def running_a_command(script, **options):
+    """Gives -p in the middle of a shell call, and that call's process."""
+    call = ("shell", {"command": "echo $$ > pid; while [ ! -e go ]; do sleep 0.05; done"})
+    script.answer = in_turn(Answer(calls=[call]), Answer("Fine."))
+    process = script.asking("Run it.", "--allow", "shell", **options)
+    pid = script.folder / "pid"
+    wait_until(lambda: pid.exists() and pid.read_text())
+    return process, int(pid.read_text())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_ends_the_command_that_is_running(script, ending):
+    script.load(conversation(1))
+    process, command = running_a_command(script)
+    process.send_signal(ending)
+    assert finished(process)[0] == 130
+    assert not psutil.pid_exists(command)
+    assert '"cancelled"' in script.export("json")
+
+
+def test_under_nohup_a_hang_up_ends_nothing(script):
+    ignoring = "import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN); "
+    process, _ = running_a_command(script, program=("-c", ignoring + CTXCHAT[-1]))
+    process.send_signal(signal.SIGHUP)
+    (script.folder / "go").touch()
+    assert finished(process)[:2] == (0, "Fine.\n")
+
+
+def test_a_lost_terminal_is_no_bug_and_keeps_what_arrived(script, home):
+    script.load(conversation(1))
+    script.answer = lambda seen: Answer("Partly. " * 10_000, drip=0.01)
+    command = [*CTXCHAT, *script.model, *script.resume, "-p", "Talk."]
+    with Terminal(command, script.folder) as terminal:
+        terminal.shows("Partly.")
+        terminal.hang_up()
+        assert terminal.exit_status() == 141
+    assert not (home / "crashes").exists()
+    assert "Partly." in script.export("md")
 
 
 def test_json_has_the_promised_events_one_a_line(script):
@@ -159,10 +225,12 @@ def test_the_export_of_a_killed_session_has_the_reply_so_far(script):
     script.load(conversation(1))
     script.answer = lambda seen: Answer("Partly. " * 10_000, drip=0.01)
     process = script.asking("Talk.")
-    process.stdout.read(2500)
+    wait_until(lambda: "Partly." in script.export("md"))
     process.kill()
     finished(process)
     assert "Partly." in script.export("md")
+    script.answer = lambda seen: Answer("Fine.")
+    assert script.say("Go on.")[:2] == (0, "Fine.\n")
 
 
 def test_a_path_in_piped_data_attaches_nothing(script):
@@ -178,9 +246,10 @@ def test_ctrl_c_keeps_what_arrived(script):
     script.load(conversation(1))
     script.answer = lambda seen: Answer("Partly. " * 10_000, drip=0.01)
     process = script.asking("Talk.")
-    assert process.stdout.read(7) == "Partly."
+    wait_until(lambda: "Partly." in script.export("md"))
     process.send_signal(signal.SIGINT)
-    assert finished(process)[0] == 130
+    status, out, _ = finished(process)
+    assert (status, out[:7]) == (130, "Partly.")
     assert "Partly." in script.export("md")
 
 

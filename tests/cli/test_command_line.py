@@ -95,6 +95,31 @@ def test_a_closed_pipe_ends_quietly(tmp_path, capsys):
     assert process.returncode == cli.PIPE_CLOSED
 
 
+def redirected(redirection, arguments):
+    shell = ["sh", "-c", f'"$@" {redirection}', "sh", *arguments]
+    return subprocess.run(shell, stdin=subprocess.DEVNULL, timeout=100, **PIPES)
+
+
+@pytest.mark.parametrize("closing", [">&-", "1</dev/null"])
+@pytest.mark.parametrize(
+    "words", ["-p Hi", "-p Hi --json", "sessions", "export {}", "import chat.json", "doctor"]
+)
+def test_a_closed_standard_output_is_no_bug(mock, tmp_path, capsys, closing, words):
+    session = imported(tmp_path, capsys)
+    done = redirected(closing, command(mock, *words.format(session).split()))
+    assert (done.returncode, done.stderr) == (cli.PIPE_CLOSED, b"")
+
+
+def test_help_with_nowhere_to_go_is_no_bug():
+    assert redirected(">&-", [*PROGRAM, "--help"]).stderr == b""
+
+
+@pytest.mark.parametrize("closing", ["2>&- <&-", "2</dev/null"])
+def test_without_standard_error_the_answer_still_stands_alone(mock, closing):
+    done = redirected(closing, command(mock, "--continue", "-p", "Hi"))
+    assert (done.returncode, done.stdout) == (0, b"Fine.\n")
+
+
 def test_a_bug_leaves_a_private_report_without_values(monkeypatch, capsys, home):
     def broken(_):
         key = "-".join(("sk", "secret"))
@@ -117,6 +142,29 @@ def test_piped_input_is_added_and_continue_goes_on(mock):
     assert run(mock, "--continue", "-p", "-", stdin=b"And then?").returncode == 0
     assert "Explain\n\ncafé\n中文" in mock.requests[-1].text
     assert mock.requests[-1].text.strip().endswith("And then?")
+
+
+@pytest.mark.parametrize(
+    ("stdin", "sent"),
+    [
+        ("Grüße aus Köln\n".encode() + b"caf\xe9", "Grüße aus Köln\ncaf\ufffd"),
+        ("Grüße".encode("utf-8-sig"), "Grüße"),
+        ("\ufeffGrüße".encode("utf-16-be"), "Grüße"),
+    ],
+    ids=["stray byte", "utf-8 mark", "big-endian"],
+)
+def test_piped_text_is_decoded_without_a_guess(mock, stdin, sent):
+    assert run(mock, "-p", "Review", stdin=stdin).returncode == 0
+    assert mock.requests[-1].messages[-1].text.endswith(f"Review\n\n{sent}")
+
+
+@pytest.mark.parametrize("prompt", ["", " \n"])
+@pytest.mark.parametrize("text", ["/session new @private.txt", "!cat @private.txt"])
+def test_with_an_empty_prompt_piped_text_is_still_data(mock, tmp_path, prompt, text):
+    (tmp_path / "private.txt").write_text("PRIVATE")
+    assert run(mock, "-p", prompt, stdin=text.encode()).returncode == 0
+    assert text in mock.requests[-1].text
+    assert "PRIVATE" not in mock.requests[-1].text
 
 
 @pytest.mark.parametrize(
