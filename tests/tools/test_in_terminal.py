@@ -1,6 +1,7 @@
 """Child processes beside the real app, in a pseudo-terminal."""
 
 import json
+import signal
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.mcp_server import configured
 from tests.support.mock import Answer, Mock
 from tests.support.talk import in_turn
+from tests.support.workbench import ESCAPING, gone
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 
@@ -32,6 +34,23 @@ def test_keys_typed_during_a_command_reach_the_prompt(folder):
             (folder / "release").touch()
         terminal.shows("Finished.")
     assert (folder / "got").read_text() == ""
+
+
+@pytest.mark.parametrize("ending", ["\x1b", "\x11", "hang up", "SIGHUP", "SIGKILL"])
+def test_no_way_out_leaves_a_command_running(folder, ending):
+    with Mock() as mock, launch(mock, folder) as terminal:
+        terminal.shows("7,168")
+        terminal.type(f"!{ESCAPING[0]}")
+        terminal.shows("| tail")
+        terminal.type("\r")
+        terminal.until((folder / "pid").exists)
+        if ending == "hang up":
+            terminal.hang_up()
+        elif ending.startswith("SIG"):
+            terminal.process.send_signal(getattr(signal, ending))
+        else:
+            terminal.type(ending)
+        terminal.until(lambda: gone(int((folder / "pid").read_text())))
 
 
 def test_servers_start_behind_a_usable_prompt_and_a_clean_screen(folder, tmp_path):

@@ -1,13 +1,16 @@
 import asyncio
+import json
+import subprocess
 import sys
 import tracemalloc
 
+import psutil
 import pytest
 
 from ctxchat.core.events import ToolPrinted
 from ctxchat.core.files.opening import MOST_TEXT
 from ctxchat.core.tools.toolbox import own_call
-from tests.support.workbench import call, gone, until
+from tests.support.workbench import ESCAPING, call, gone, until
 
 STUBBORN = "trap '' TERM; sleep 300 & echo $!; wait"
 
@@ -66,8 +69,44 @@ async def test_esc_ends_the_whole_group_and_keeps_the_output(trusted, own):
     assert not (trusted.folder / "ran").exists()
 
 
-async def test_a_background_process_does_not_hold_the_turn(trusted):
-    pid, note = (await trusted.text("shell", command="sleep 300 & echo $!")).splitlines()
+@pytest.mark.parametrize("ending", ["timeout", "esc", "esc twice"])
+@pytest.mark.parametrize("command", ESCAPING)
+async def test_no_descendant_outlives_a_stopped_command(trusted, command, ending):
+    timeout = 1.5 if ending == "timeout" else 0
+    running = asyncio.create_task(trusted.call("shell", command=command, timeout=timeout))
+    await until(lambda: (trusted.folder / "pid").exists())
+    for _ in range(ending.count("esc") + ending.count("twice")):
+        running.cancel()
+        await asyncio.sleep(0.02)
+    await asyncio.wait([running])
+    assert gone(int((trusted.folder / "pid").read_text()))
+
+
+def test_descendants_are_found_where_orphans_cannot_be_adopted(folder):
+    program = "from ctxchat.core.tools import supervisor as s; s.adopt_orphans = bool; s.main()"
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, cwd=folder) as s:
+        s.stdin.write(json.dumps(["bash", "-c", ESCAPING[2]]).encode() + b"\n")
+        s.stdin.flush()
+        asyncio.run(until((folder / "pid").exists))
+    assert gone(int((folder / "pid").read_text()))
+
+
+async def test_a_daemon_outlives_a_command_that_ends_by_itself_and_is_named(trusted):
+    command = "setsid sh -c 'echo $$ > pid; exec sleep 300' & until [ -s pid ]; do :; done"
+    text = await trusted.text("shell", command=command)
+    daemon = psutil.Process(int((trusted.folder / "pid").read_text()))
+    daemon.kill()
+    assert text == f"[Left running: sleep (pid {daemon.pid}).]"
+
+
+async def test_a_command_that_kills_its_supervisor_is_not_reported_as_done(trusted):
+    output = await trusted.call("shell", command="kill -9 $PPID")
+    assert output.status == "error" and "may still be running" in output.text
+
+
+@pytest.mark.parametrize("command", ["sleep 300", "timeout 300 sleep 300 > /dev/null 2>&1"])
+async def test_a_background_process_does_not_hold_the_turn(trusted, command):
+    pid, note = (await trusted.text("shell", command=f"{command} & echo $!")).splitlines()
     assert "background processes were ended" in note
     await until(lambda: gone(int(pid)))
 

@@ -1,18 +1,21 @@
-"""Child processes: cut off from the terminal and from provider keys, and ended as a group."""
+"""Child processes: cut off from the terminal and from provider keys, and never left behind."""
 
 import asyncio
+import json
 import os
-import signal
-import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from ctxchat.core.errors import UsageError
+from ctxchat.core.messages import Value
 from ctxchat.core.settings import Settings
 
-_GRACE_SECONDS = 0.3  # to clean up, as Git does its lock files
+_CLEAN_UP_SECONDS = 10  # The supervisor needs about one, on a machine that is not overloaded.
 _SHORTEST_KEY = 12  # anything shorter is a placeholder, such as "ollama"
 
 
@@ -40,7 +43,18 @@ class Keys:
         return text
 
 
+class Report(Value, frozen=True):
+    """What became of a supervised command."""
+
+    status: int | None = None  # negative for a signal
+    ended: bool = False  # some of its processes had to be ended
+    left: tuple[str, ...] = ()  # those that still run
+    error: str = ""  # why it could not be started
+
+
 class Child(asyncio.SubprocessProtocol):
+    """A running program that starts no others. Its output goes to `receive`."""
+
     def __init__(self, receive: Callable[[bytes], None]) -> None:
         self._receive = receive
         self.exited = asyncio.Event()
@@ -55,29 +69,49 @@ class Child(asyncio.SubprocessProtocol):
         self._receive(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        self.drained.set()
+        if fd == 1:
+            self.drained.set()
 
     def process_exited(self) -> None:
         self.status = self._transport.get_returncode()
         self.exited.set()
 
     async def end(self) -> None:
-        try:
-            self._signal_group(force=False)
-            await within(_GRACE_SECONDS, self.exited)
-            await within(_GRACE_SECONDS, self.drained)
-        finally:
-            self._signal_group(force=True)
-            self._transport.close()
-        await within(_GRACE_SECONDS, self.exited)
+        self._transport.close()
+        await within(_CLEAN_UP_SECONDS, self.exited)
 
-    def _signal_group(self, *, force: bool) -> None:
-        leader = self._transport.get_pid()
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(leader)], capture_output=True)
-        else:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(leader, signal.SIGKILL if force else signal.SIGTERM)
+
+class Supervised(Child):
+    """A command that runs under `supervisor`, which ends whatever the command starts."""
+
+    def __init__(self, command: Sequence[str], receive: Callable[[bytes], None]) -> None:
+        super().__init__(receive)
+        self._command = command
+        self._reported = bytearray()
+
+    @property
+    def report(self) -> Report | None:
+        """None if the supervisor has not finished, or was killed."""
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(self._reported.rpartition(b"\n")[2], type=Report)
+        return None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        pipe = self._transport.get_pipe_transport(0)
+        assert isinstance(pipe, asyncio.WriteTransport)
+        self._input = pipe
+        # As an argument, the command would make the supervisor a target of `pkill -f`.
+        self._input.write(json.dumps(self._command).encode() + b"\n")
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        (self._receive if fd == 1 else self._reported.extend)(data)
+
+    async def end(self) -> None:
+        self._input.close()
+        await within(_CLEAN_UP_SECONDS, self.exited)
+        await within(0.2, self.drained)
+        await super().end()
 
 
 async def within(seconds: float, event: asyncio.Event) -> bool:
@@ -87,31 +121,53 @@ async def within(seconds: float, event: asyncio.Event) -> bool:
     return event.is_set()
 
 
-@asynccontextmanager
-async def spawned(
+def spawned(
     command: Sequence[str], folder: Path, env: dict[str, str], receive: Callable[[bytes], None]
+) -> AbstractAsyncContextManager[Child]:
+    """Runs a program of our own, and kills it on leaving."""
+    return _running(Child(receive), command, folder, env)
+
+
+def supervised(
+    child: Supervised, folder: Path, env: dict[str, str]
+) -> AbstractAsyncContextManager[Child]:
+    """Runs a command. On leaving, for whatever reason, its processes are ended."""
+    # With these flags, no module of the working folder can be imported, even through PYTHONPATH.
+    program = [sys.executable, "-E", "-P", str(Path(__file__).with_name("supervisor.py"))]
+    return _running(child, program, folder, env)
+
+
+@asynccontextmanager
+async def _running(
+    child: Child, command: Sequence[str], folder: Path, env: dict[str, str]
 ) -> AsyncIterator[Child]:
-    """Runs a command. On leaving, for whatever reason, all that it started is ended."""
-    child = Child(receive)
-    starting = asyncio.create_task(_start(child, command, folder, env))
+    loop = asyncio.get_running_loop()
+    starting = loop.subprocess_exec(
+        lambda: child, *command, cwd=folder, env=env, start_new_session=True
+    )
+    started = asyncio.create_task(starting)
     try:
-        await asyncio.shield(starting)  # cancelled half-way, asyncio would end the leader only
+        await asyncio.wait([started])
+        if isinstance(error := started.exception(), OSError | ValueError):
+            raise UsageError(f"The command could not be started: {error}.") from error
+        started.result()
         yield child
     finally:
-        await starting
+        await _despite_cancellation(asyncio.create_task(_end(child, started)))
+
+
+async def _end(child: Child, started: asyncio.Task[Any]) -> None:
+    await asyncio.wait([started])
+    if not started.exception():
         await child.end()
 
 
-async def _start(child: Child, command: Sequence[str], folder: Path, env: dict[str, str]) -> None:
+async def _despite_cancellation(task: asyncio.Task[None]) -> None:
+    """A second Esc, or quitting after the first, must not cut the clean-up short."""
     try:
-        await asyncio.get_running_loop().subprocess_exec(
-            lambda: child,
-            *command,
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        raise UsageError(f"The command could not be started: {error}.") from error
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([task])
+        raise

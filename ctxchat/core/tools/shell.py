@@ -7,9 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ctxchat.core.entries import ResultStatus
+from ctxchat.core.errors import UsageError
 from ctxchat.core.files.opening import MOST_TEXT
 from ctxchat.core.tools.contract import Output
-from ctxchat.core.tools.processes import Child, Keys, spawned, within
+from ctxchat.core.tools.processes import Keys, Report, Supervised, supervised, within
 
 MOST_PRINTED = 200_000_000  # bytes, after which a command counts as endless
 _TAIL = 1_000_000
@@ -56,30 +57,34 @@ def _decoded(data: bytearray) -> str:
 
 class Command:
     def __init__(self, line: str, folder: Path, keys: Keys, show: Callable[[str], None]) -> None:
-        self._line = line
         self._folder = folder
         self._keys = keys
         self._show = show
         self._printed = Printed()
+        self._child = Supervised([*_shell(), line], self._printed.add)
         self._shown = 0
 
     async def run(self, timeout: float) -> Output:
         env = self._keys.environment() | _UNATTENDED
-        async with spawned([*_shell(), self._line], self._folder, env, self._printed.add) as child:
-            stopped = await self._watch(child, timeout)
-            lingering = not stopped and not await within(0.3, child.drained)
-        if stopped:
-            return self._output(stopped, "error")
-        notes = [_exit_note(child.status), "Its background processes were ended." * lingering]
-        return self._output(" ".join(notes).strip(), "error" if child.status else "ok")
+        async with supervised(self._child, self._folder, env):
+            stopped = await self._watch(timeout)
+        report = self._child.report
+        if stopped or report is None:
+            return self._output([stopped, _survivors(report)], "error")
+        if report.error:
+            raise UsageError(f"The command could not be started: {report.error}.")
+        ended = "Its background processes were ended." * report.ended
+        notes = [_exit_note(report.status), ended, _survivors(report)]
+        return self._output(notes, "ok" if report.status == 0 else "error")
 
     def interrupted(self) -> Output:
-        return self._output("Cancelled by the user before it finished.", "cancelled")
+        notes = ["Cancelled by the user before it finished.", _survivors(self._child.report)]
+        return self._output(notes, "cancelled")
 
-    async def _watch(self, child: Child, timeout: float) -> str:
+    async def _watch(self, timeout: float) -> str:
         """Shows output until the command ends, or says why it has to be stopped."""
         deadline = time.monotonic() + timeout
-        while not await within(min(_LIVE_SECONDS, timeout), child.exited):
+        while not await within(min(_LIVE_SECONDS, timeout), self._child.exited):
             self._show_news()
             if self._printed.size > MOST_PRINTED:
                 return f"Stopped: it printed over {MOST_PRINTED // 1_000_000} MB."
@@ -94,9 +99,9 @@ class Command:
             # A progress bar redraws its line after a carriage return.
             self._show("\n".join(line.rpartition("\r")[2][:_LIVE_WIDTH] for line in lines))
 
-    def _output(self, note: str, status: ResultStatus) -> Output:
+    def _output(self, notes: list[str], status: ResultStatus) -> Output:
         text = self._keys.hide(self._printed.text())
-        if note:
+        if note := " ".join(filter(None, notes)):
             text += "\n" * (text[-1:] not in "\n") + f"[{note}]"
         return Output(text if text.strip() else "(no output)", status)
 
@@ -105,6 +110,13 @@ def _shell() -> list[str]:
     if sys.platform == "win32":
         return ["powershell", "-NoProfile", "-NonInteractive", "-Command"]
     return [shutil.which("bash") or "/bin/sh", "-c", "--"]
+
+
+def _survivors(report: Report | None) -> str:
+    if report is None:
+        return "Its supervisor was killed, so its processes may still be running."
+    more = f" and {len(report.left) - 10:,} more" * (len(report.left) > 10)
+    return f"Left running: {', '.join(report.left[:10])}{more}." if report.left else ""
 
 
 def _exit_note(status: int | None) -> str:
