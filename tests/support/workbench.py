@@ -14,6 +14,14 @@ from ctxchat.core.tools.offering import Terms
 from ctxchat.core.tools.toolbox import Toolbox
 
 ONCE, SESSION, DENY = Decision("once"), Decision("session"), Decision("deny")
+_SLEEPER = """sh -c 'trap "" TERM; echo $$ > p; mv p pid; exec sleep 300'"""
+# Each command starts a process outside its own group, which writes its id to the file "pid".
+ESCAPING = [
+    f"timeout 600 {_SLEEPER} | tail",
+    f"setsid {_SLEEPER} & wait",
+    f"(setsid {_SLEEPER} > /dev/null 2>&1 &); sleep 300",
+    f"(env -i setsid {_SLEEPER} > /dev/null 2>&1 &); sleep 300",
+]
 
 
 def cost(spec):
