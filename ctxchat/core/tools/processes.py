@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -153,7 +153,7 @@ async def _running(
         started.result()
         yield child
     finally:
-        await _despite_cancellation(asyncio.create_task(_end(child, started)))
+        await despite_cancellation(_end(child, started))
 
 
 async def _end(child: Child, started: asyncio.Task[Any]) -> None:
@@ -162,8 +162,9 @@ async def _end(child: Child, started: asyncio.Task[Any]) -> None:
         await child.end()
 
 
-async def _despite_cancellation(task: asyncio.Task[None]) -> None:
-    """A second Esc, or quitting after the first, must not cut the clean-up short."""
+async def despite_cancellation(clean_up: Coroutine[Any, Any, object]) -> None:
+    """A second Esc, or quitting after the first, must not cut a clean-up short."""
+    task = asyncio.create_task(clean_up)
     try:
         await asyncio.shield(task)
     except asyncio.CancelledError:
