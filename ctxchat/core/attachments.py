@@ -7,13 +7,16 @@ from itertools import islice
 from pathlib import Path
 from threading import Lock
 
-from ctxchat.core.entries import Attachment
+from ctxchat.core.entries import Attachment, Seen
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.completion import complete_path
-from ctxchat.core.files.decoding import decode, guess_note, with_newlines
+from ctxchat.core.files.decoding import file_encoding, with_newlines
+from ctxchat.core.files.diffs import line_count
 from ctxchat.core.files.guard import locate
 from ctxchat.core.files.media import read_media
 from ctxchat.core.files.opening import MOST_TEXT, read_bytes
+from ctxchat.core.files.redaction import NO_KEYS, Redactor
+from ctxchat.core.files.versions import content_hash
 from ctxchat.core.messages import Image
 from ctxchat.core.text import well_formed
 
@@ -52,7 +55,7 @@ def _mentioned(rest: str, folder: Path) -> Path | None:
     return None
 
 
-def attach(path: Path, folder: Path) -> Attachment:
+def attach(path: Path, folder: Path, redactor: Redactor = NO_KEYS) -> Attachment:
     """The whole text of a text file or PDF, or an image scaled down. Raises UsageError."""
     path = folder / path
     try:
@@ -61,38 +64,48 @@ def attach(path: Path, folder: Path) -> Attachment:
         raise UsageError(f"Cannot attach {path}: {error.strerror}.") from error
     name = (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
     with _reading:
-        found = _read(folder, name, (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+        version = status.st_mtime_ns, status.st_ctime_ns, status.st_size
+        found = _read(folder, name, redactor, version)
     if isinstance(found, str):
         raise UsageError(found)
     return found
 
 
 @lru_cache(maxsize=32)
-def _read(folder: Path, name: str, version: tuple[int, int, int]) -> Attachment | str:
+def _read(
+    folder: Path, name: str, redactor: Redactor, version: tuple[int, int, int]
+) -> Attachment | str:
     """The attachment, or why there is none. `version` only keys the cache."""
-    # The mention may be in pasted or piped text that the user has not read.
-    if locate(str(folder / name), folder).secret:
-        return f"{name} may hold secrets. Name it without the @, and approve the model's read."
     path = folder / name
+    place, name = locate(str(path), folder), well_formed(name)
+    # The mention may be in pasted or piped text that the user has not read.
+    if place.secret:
+        return f"{name} may hold secrets. Name it without the @, and approve the model's read."
     try:
+        media = read_media(path)
+        if isinstance(media, Image):
+            return Attachment(name, image=media)
+        if media is not None:
+            return Attachment(name, redactor.hide(media))
         advice = "Name it without the @, and the model can search it and read it in parts."
-        content = read_media(path) or _text(path, MOST_TEXT, advice)
+        return _text(place.path, name, read_bytes(path, MOST_TEXT, advice), redactor)
     except UsageError as error:
         return str(error)
-    if isinstance(content, Image):
-        return Attachment(well_formed(name), image=content)
-    return Attachment(well_formed(name), content or "(empty file)")
 
 
-def _text(path: Path, most: int, advice: str) -> str:
-    file = decode(read_bytes(path, most, advice), path.name)
-    return with_newlines(file.text) + guess_note(file.encoding)
+def _text(path: Path, name: str, data: bytes, redactor: Redactor) -> Attachment:
+    encoding = file_encoding(data, name)
+    text = redactor.hide(with_newlines(encoding.decode(data)))
+    seen = Seen(str(path), content_hash(data), 1, line_count(text), whole=True)
+    shown = text + encoding.note or "(empty file)"
+    return Attachment(name, shown, seen=(seen,), notice=encoding.notice(name))
 
 
-def project_instructions(folder: Path) -> str:
+def project_instructions(folder: Path, redactor: Redactor = NO_KEYS) -> str:
     """The text of AGENTS.md, in any letter case. Raises UsageError if it cannot be read."""
     for name in sorted(path.name for path in folder.glob("[Aa][Gg][Ee][Nn][Tt][Ss].[Mm][Dd]")):
         place = locate(name, folder)
         if place.inside and not place.secret and place.path.is_file():
-            return _text(place.path, _MOST_INSTRUCTIONS, "Shorten it.").strip()
+            data = read_bytes(place.path, _MOST_INSTRUCTIONS, "Shorten it.")
+            return _text(place.path, name, data, redactor).text.strip() if data else ""
     return ""

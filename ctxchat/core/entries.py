@@ -18,10 +18,18 @@ class Logged(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="t
 
 
 class Seen(Value, frozen=True):
-    """The state in which the model was shown a file, or left it."""
+    """The lines of a file that the model was shown or wrote, and which version that was."""
 
     path: str  # absolute, with links resolved
-    hash: str
+    hash: str  # of the whole file, after the change if there was one
+    first: int = 1
+    last: int = 0  # before `first` if no line was shown whole
+    whole: bool = False  # the model now knows all of this version
+    changed: bool = False  # it wrote these lines, and did not read them
+
+    def unread(self) -> "Seen":
+        """The same version, with no line of it shown."""
+        return self if self.changed else Seen(self.path, self.hash)
 
 
 class Attachment(Value, frozen=True):
@@ -30,6 +38,7 @@ class Attachment(Value, frozen=True):
     image: Image | None = None
     ref: str = ""  # where the whole text is stored, if `text` is only part of it
     seen: tuple[Seen, ...] = ()
+    notice: str = ""  # what the user is told of how it was read
 
 
 class UserMessage(Logged, frozen=True, tag="user"):

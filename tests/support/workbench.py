@@ -35,7 +35,7 @@ class Workbench:
         self.decision = DENY
         self.while_asking = lambda request: None
         self.asked, self.events, self.off, self.loaded = [], [], [], []
-        self.plan, self.hashes = "", {}
+        self.plan, self.sightings = "", []
         settings = Settings(tools=ToolSettings(allow=allow, **tools), mcp=mcp or {})
         self.toolbox = Toolbox(settings, self.folder, self)
 
@@ -59,7 +59,11 @@ class Workbench:
         return f"{query}|{ref}|{offset}"
 
     def seen(self, path):
-        return self.hashes.get(path, "")
+        own = [seen for seen in self.sightings if seen.path == path]
+        return [seen for seen in own if seen.hash == own[-1].hash]
+
+    def fit(self, text):
+        return len(text)
 
     def terms(self, **changes):
         usual = {"room": self.room, "system_tokens": 120, "cost": cost}
@@ -76,7 +80,7 @@ class Workbench:
         outputs = []
         async for _, output in self.toolbox.run(calls, specs):
             outputs.append(output)
-            self.hashes |= {seen.path: seen.hash for seen in output.seen}
+            self.sightings += output.seen
         return outputs
 
     async def call(self, name, /, **arguments):

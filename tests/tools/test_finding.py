@@ -59,6 +59,15 @@ async def test_searching_skips_what_git_ignores_and_what_is_not_text(bench):
     assert "does not exist" in (await bench.call("search", pattern="x", path="no/such")).text
 
 
+async def test_a_stray_byte_hides_no_match(bench):
+    bench.write({"de": "Köln\n".encode() + b"caf\xe9\n", "old": "Köln".encode("cp1252")})
+    assert (await bench.text("search", pattern="Köln")).splitlines() == [
+        "de:1:Köln",
+        "[Not valid UTF-8, so non-ASCII text in them may be missed: de, old.]",
+    ]
+    assert await bench.text("search", pattern="caf") == "de:2:caf\ufffd"
+
+
 async def test_a_broken_regex_is_taken_literally(bench):
     bench.write({"a": "print(x"})
     assert (await bench.text("search", pattern="print(")).endswith("literally.]\na:1:print(x")

@@ -1,6 +1,5 @@
 import os
 import tracemalloc
-from threading import Event
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +8,9 @@ from PIL import Image
 
 from ctxchat.core.attachments import attach
 from ctxchat.core.errors import UsageError
+from ctxchat.core.events import Noticed
 from ctxchat.core.files.guard import locate
+from ctxchat.core.files.redaction import NO_KEYS
 from ctxchat.core.tools import reading
 from ctxchat.core.tools.specs import ReadFile
 from tests.support.workbench import ONCE
@@ -36,6 +37,11 @@ SAVED = [
     (f"{CODE}# 这是一个中文的注释，说明这个函数的用途\n{CODE}", "gbk"),
     ("こんにちは、世界。これはテストです。\n", "shift_jis"),
     ("Příliš žluťoučký kůň úpěl ďábelské ódy.\n", "cp1250"),
+    ("Съешь же ещё этих мягких французских булок\n", "koi8-r"),
+    (f"{CODE}# 設定を読み込む\n{CODE}", "euc_jp"),
+    ("設定を読み込む\n", "iso2022_jp"),
+    ("안녕하세요, 세계입니다. 똠방각하\n", "cp949"),
+    ("Καλημέρα κόσμε, τι κάνεις σήμερα\n", "cp1253"),
 ]
 
 
@@ -48,7 +54,24 @@ async def test_text_reads_and_attaches_however_it_was_saved(bench, text, encodin
     read, _, guess = whole.partition("\n[Not Unicode")
     assert read == clean
     assert bool(guess) != encoding.startswith("utf")
-    assert attach(bench.folder / "a.txt", bench.folder).text == whole
+    attached = attach(bench.folder / "a.txt", bench.folder)
+    assert attached.text == whole
+    assert [told.text for told in bench.told(Noticed)] == [attached.notice] * bool(guess)
+
+
+@pytest.mark.parametrize("encoding", ["cp850", "KOI8-R", "utf-16", "utf-16-be", "utf_8"])
+async def test_a_stated_encoding_is_no_guess(bench, encoding):
+    text = "привет\n" if encoding == "KOI8-R" else "Opération terminée\n"
+    bench.write({"a": text.encode(encoding)})
+    assert await bench.text("read_file", path="a", encoding=encoding) == text
+    assert not bench.told(Noticed)
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "rot13", "zlib", "unicode_escape", "a\0", "idna"])
+async def test_what_is_no_encoding_of_files_is_refused(bench, encoding):
+    bench.write({"a": "text"})
+    output = await bench.call("read_file", path="a", encoding=encoding)
+    assert output.status == "error" and "encoding" in output.text
 
 
 async def test_a_page_says_where_the_next_begins(bench):
@@ -69,7 +92,7 @@ def test_pages_do_not_depend_on_where_pieces_end(tmp_path_factory, text, offset,
         patch.setattr(reading, "_PIECE", piece)
         place, wanted = locate("paged.txt", folder), ReadFile("paged.txt", offset, limit)
         try:
-            read = reading.read_file(place, wanted, reading.Stamps(), Event()).text
+            read = reading.Reader(wanted, NO_KEYS, len).read(place).text
         except UsageError:
             assert offset > len(lines)
             return

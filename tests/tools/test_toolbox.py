@@ -12,9 +12,9 @@ from ctxchat.core.tools.specs import ARGUMENTS, BUILT_IN
 from tests.support.workbench import Workbench, call, cost
 
 DESIGNED = (
-    "read_file(path, offset?, limit?) list_files(pattern?) search(pattern, path?) "
-    "shell(command, timeout?) write_file(path, content) edit_file(path, old, new) "
-    "update_plan(plan) recall(query?, ref?, offset?)"
+    "read_file(path, offset?, limit?, encoding?) list_files(pattern?) search(pattern, path?) "
+    "shell(command, timeout?) write_file(path, content, encoding?) "
+    "edit_file(path, old, new, encoding?) update_plan(plan) recall(query?, ref?, offset?)"
 )
 
 
@@ -35,7 +35,7 @@ def test_schemas_and_parsers_have_the_same_parameters():
     ("name", "arguments", "advice"),
     [
         ("write_file", '{"path": "a", "content": "unfini', "cut off"),
-        ("read_file", "{path: a}", "Call read_file(path, offset?, limit?)"),
+        ("read_file", "{path: a}", "Call read_file(path, offset?, limit?, encoding?)"),
         ("read_file", '["a"]', "not a valid JSON object"),
         ("read_file", "", "missing required field `path`"),
         ("read_file", '{"path": "a", "offset": -1}', "$.offset"),
@@ -136,6 +136,6 @@ async def main():
     await toolbox.close()
 
 asyncio.run(main())
-print(*{"mcp", "PIL", "pypdf", "pathspec", "chardet", "httpx"} & set(sys.modules))
+print(*{"mcp", "PIL", "pypdf", "pathspec", "chardetng_py", "httpx"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=folder).strip() == b""

@@ -23,13 +23,16 @@ def user_message(
     given: UserInput, folder: Path, sizer: Sizer, keep: Callable[[str], str]
 ) -> e.UserMessage:
     paths = attachments.mentions(given.typed, folder)
-    files = [attachments.attach(path, folder) for path in paths]
+    files = [attachments.attach(path, folder, sizer.redactor) for path in paths]
     free = int(sizer.model.limits.room * ATTACHED_SHARE)
     fitted = {}
     # The smallest first, so that what they leave of their share goes to the larger ones.
     for done, place in enumerate(sorted(range(len(files)), key=lambda n: len(files[n].text))):
         shown, ref = shorten(files[place].text, free // (len(files) - done), sizer.cost, keep)
-        fitted[place] = replace(files[place], text=shown, ref=ref)
+        seen = files[place].seen
+        if shown != files[place].text:
+            seen = tuple(file.unread() for file in seen)
+        fitted[place] = replace(files[place], text=shown, ref=ref, seen=seen)
         free -= sizer.cost(shown)
     attached = tuple(fitted[place] for place in sorted(fitted))
     return e.UserMessage(given.text, attached, given.spans, seq=UNSENT)

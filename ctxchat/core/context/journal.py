@@ -29,7 +29,7 @@ class Journal:
         self.changed = changed
         self.unsent: tuple[e.Said, ...] = ()  # a message that is waiting for room
         self._said_once: set[Noticed] = set()
-        self._seen: dict[str, list[tuple[int, str]]] = {}
+        self._seen: dict[str, list[tuple[int, e.Seen]]] = {}
         self._seen_up_to = 0
 
     @property
@@ -47,15 +47,22 @@ class Journal:
         self.changed()
         return entry
 
-    def seen(self, path: str) -> str:
-        """The hash of a file as the model last saw it on this branch, or "". Blocking."""
+    def seen(self, path: str) -> list[e.Seen]:
+        """What the model has seen of the newest version that it knows on this branch. Blocking."""
         for page in self.session.pages(self._seen_up_to):
             for entry in page:
                 for file in _files_shown(entry):
-                    self._seen.setdefault(file.path, []).append((entry.seq, file.hash))
+                    self._seen.setdefault(file.path, []).append((entry.seq, file))
             self._seen_up_to = page[-1].seq
-        sightings = reversed(self._seen.get(path, []))
-        return next((state for seq, state in sightings if seq not in self.view.hidden), "")
+        sightings: list[e.Seen] = []
+        read_up_to = self.view.read_up_to
+        for seq, file in reversed(self._seen.get(path, [])):
+            if seq not in self.view.hidden:
+                if sightings and file.hash != sightings[0].hash:
+                    break
+                # A read in the same reply as a write has not reached the model yet.
+                sightings.append(file if seq < read_up_to else file.unread())
+        return sightings
 
     def remember(self, key: str, value: str) -> bool:
         """Saves side state. The chat can go on without it, so a failure is only reported."""

@@ -37,6 +37,14 @@ def _fitting(take: Callable[[int], str], budget: int, cost: Callable[[str], int]
     return part
 
 
+def fitting_size(text: str, limit: int, cost: Callable[[str], int]) -> int:
+    """How much of the text's start stays within the limit, with room for two short notes."""
+    budget = max(limit - 2 * _NOTE_TOKENS, 16)
+    if len(text) <= limit * _MOST_CHARACTERS_A_TOKEN and cost(text) <= budget:
+        return len(text)
+    return len(_fitting(lambda size: text[:size], budget, cost))
+
+
 def fitting_page(read: Callable[[int], str], limit: int, cost: Callable[[str], int]) -> str:
     """The longest page within the limit, from a reader that takes a size in characters."""
     size = limit * 4

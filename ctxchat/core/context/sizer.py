@@ -63,6 +63,7 @@ class Sizer:
     ) -> None:
         self.provider = provider
         self.scale = Scale(journal.session, self.model.vocabulary)
+        self.redactor = toolbox.redactor
         self.assembler = Assembler(self.scale, toolbox, instructions)
         self._journal = journal
         self._state_key = f"counter {FORM} {self.model.id} {self.model.address}"

@@ -108,8 +108,11 @@ class Calls:
 
         return large.fitting_page(page, self._limit, self._sizer.cost)
 
-    def seen(self, path: str) -> str:
+    def seen(self, path: str) -> list[e.Seen]:
         return self._journal.seen(path)
+
+    def fit(self, text: str) -> int:
+        return large.fitting_size(text, self._limit, self._sizer.cost)
 
     @property
     def _limit(self) -> int:

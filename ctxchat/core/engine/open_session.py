@@ -38,7 +38,9 @@ class OpenSession:
         view = await asyncio.to_thread(load_view, session)
         project = ""
         try:
-            project = await asyncio.to_thread(project_instructions, folder)
+            project = await asyncio.to_thread(
+                lambda: project_instructions(folder, calls.toolbox.redactor)
+            )
         except CtxchatError as error:
             outlet.emit(Noticed(str(error), "warning"))
         return cls(session, view, project, folder, models, calls, outlet, job)

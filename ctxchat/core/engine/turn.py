@@ -56,6 +56,9 @@ class Turns:
         sizer = await self._sizers.chat()
         keep = self._journal.session.keep
         message = await asyncio.to_thread(intake.user_message, given, self._folder, sizer, keep)
+        for attached in message.attachments:
+            if attached.notice:
+                self._journal.emit(Noticed(attached.notice, "warning"))
         await self.ask(message, replacing=replacing)
 
     async def ask(self, message: e.UserMessage, *, replacing: int = 0) -> None:

@@ -3,11 +3,10 @@
 import asyncio
 from functools import cached_property, partial
 from pathlib import Path
-from threading import Event
 from typing import assert_never
 
 from ctxchat.core.errors import UsageError
-from ctxchat.core.events import ToolPrinted
+from ctxchat.core.events import Noticed, ToolPrinted
 from ctxchat.core.files.guard import Place, locate
 from ctxchat.core.messages import ToolCall
 from ctxchat.core.settings import Settings
@@ -22,7 +21,7 @@ from ctxchat.core.tools.approvals import (
 from ctxchat.core.tools.contract import Host, Output
 from ctxchat.core.tools.finding import Scan, run_scan, starting_point
 from ctxchat.core.tools.processes import Keys
-from ctxchat.core.tools.reading import Stamps, read_file
+from ctxchat.core.tools.reading import Reader
 from ctxchat.core.tools.shell import Command
 from ctxchat.core.tools.writing import Change, apply_change, plan_change
 
@@ -34,11 +33,10 @@ class BuiltIns:
         self._settings = settings
         self._folder = folder
         self._host = host
-        self.stamps = Stamps()
         self.interrupted: dict[ToolCall, Output] = {}  # what cancelled calls had done by then
 
     @cached_property
-    def _keys(self) -> Keys:
+    def keys(self) -> Keys:
         return Keys(self._settings)
 
     async def prepare(self, call: ToolCall, wanted: specs.BuiltIn) -> Step:
@@ -67,7 +65,7 @@ class BuiltIns:
         def show(tail: str) -> None:
             self._host.emit(ToolPrinted(call.id, tail))
 
-        command = Command(line, self._folder, self._keys, show)
+        command = Command(line, self._folder, self.keys, show)
         seconds = min(timeout, _LONGEST_TIMEOUT) or self._settings.tools.shell_timeout
         try:
             return await command.run(seconds)
@@ -77,11 +75,14 @@ class BuiltIns:
 
     async def _read(self, place: Place, wanted: specs.ReadFile) -> Output:
         require_unmoved(place, self._folder)
-        stop = Event()
+        reader = Reader(wanted, self.keys.redactor, self._host.fit)
         try:
-            return await asyncio.to_thread(read_file, place, wanted, self.stamps, stop)
+            output = await asyncio.to_thread(reader.read, place)
         finally:
-            stop.set()
+            reader.stop.set()
+        if output.notice:
+            self._host.emit(Noticed(output.notice, "warning"))
+        return output
 
     def _scan(self, where: str, regex: str) -> Step:
         place, glob = starting_point(where, self._folder)
@@ -91,14 +92,19 @@ class BuiltIns:
 
         async def perform() -> Output:
             require_unmoved(place, self._folder)
-            return await run_scan(scan, self._keys)
+            return await run_scan(scan, self.keys)
 
         return Step(perform, permit_to_scan(place, glob, regex))
 
     async def _change(self, call: ToolCall, wanted: specs.WriteFile | specs.EditFile) -> Step:
         place = locate(wanted.path, self._folder)
+
+        def plan() -> Change:
+            seen = self._host.seen(str(place.path))
+            return plan_change(place, wanted, seen, self.keys.redactor, self._folder)
+
         try:
-            change = await asyncio.to_thread(plan_change, place, wanted, self.stamps, self._folder)
+            change = await asyncio.to_thread(plan)
         except UsageError as error:
             # That some text is not in a file says something of what is, so it counts as a read.
             return Step(partial(_fail, error), permit_to_read(place))
@@ -106,7 +112,7 @@ class BuiltIns:
 
     async def _apply(self, call: ToolCall, change: Change) -> Output:
         require_unmoved(change.place, self._folder)
-        writing = asyncio.create_task(asyncio.to_thread(apply_change, change, self.stamps))
+        writing = asyncio.create_task(asyncio.to_thread(apply_change, change))
         try:
             return await asyncio.shield(writing)
         except asyncio.CancelledError:

@@ -1,5 +1,6 @@
 """What the toolbox and the chat hand each other."""
 
+from collections.abc import Sequence
 from typing import Literal, Protocol
 
 from ctxchat.core.entries import ResultStatus, Seen
@@ -20,8 +21,11 @@ class Host(Protocol):
 
     def recall(self, query: str, ref: str, offset: int) -> str: ...
 
-    def seen(self, path: str) -> str:
-        """The hash of the file as the model last saw it, or "". It may be slow the first time."""
+    def seen(self, path: str) -> Sequence[Seen]:
+        """What the model has seen of the newest version of a file that it knows. Blocking."""
+
+    def fit(self, text: str) -> int:
+        """How many characters from the start of the text fit in a result, beside a short note."""
 
 
 class Output(Value, frozen=True):
@@ -29,6 +33,7 @@ class Output(Value, frozen=True):
     status: ResultStatus = "ok"
     images: tuple[Image, ...] = ()
     seen: tuple[Seen, ...] = ()
+    notice: str = ""  # a warning for the user
 
 
 class Offer(Value, frozen=True):

@@ -15,6 +15,7 @@ from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.processes import Keys, spawned, within
 
 SCAN_SECONDS = 30.0
+KEYS_VARIABLE = "CTXCHAT_KEYS_TO_HIDE"  # Other users can read a command line, but not this.
 
 
 class Scan(Value, frozen=True):
@@ -45,7 +46,8 @@ async def run_scan(scan: Scan, keys: Keys) -> Output:
     # With -P and a folder of its own, no module in the working folder can be imported.
     command = [sys.executable, "-P", "-W", "ignore", "-m", "ctxchat.core.tools.scan"]
     command.append(json.dumps(msgspec.structs.asdict(scan)))
-    async with spawned(command, Path(__file__).parent, keys.environment(), printed.extend) as child:
+    env = keys.environment() | {KEYS_VARIABLE: json.dumps(keys.redactor.keys)}
+    async with spawned(command, Path(__file__).parent, env, printed.extend) as child:
         finished = await within(SCAN_SECONDS, child.drained) and await within(5, child.exited)
     text = printed.decode("utf-8", "replace").rstrip("\n")
     if not finished:

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 
 from ctxchat.core.errors import UsageError
+from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import Value
 from ctxchat.core.settings import Settings
 
 _CLEAN_UP_SECONDS = 10  # The supervisor needs about one, on a machine that is not overloaded.
-_SHORTEST_KEY = 12  # anything shorter is a placeholder, such as "ollama"
 
 
 class Keys:
@@ -26,8 +26,7 @@ class Keys:
         from ctxchat.core.providers.presets import key_variables
 
         self._names = key_variables(settings)
-        values = {name: os.environ.get(name, "").strip() for name in sorted(self._names)}
-        self._values = {name: key for name, key in values.items() if len(key) >= _SHORTEST_KEY}
+        self.redactor = Redactor.of_environment(self._names)
 
     def environment(self) -> dict[str, str]:
         """The environment without them, under whatever name."""
@@ -38,9 +37,7 @@ class Keys:
         }
 
     def hide(self, text: str) -> str:
-        for name, key in self._values.items():
-            text = text.replace(key, f"[{name} hidden]")
-        return text
+        return self.redactor.hide(text)
 
 
 class Report(Value, frozen=True):

@@ -1,74 +1,86 @@
-"""The `read_file` tool, which holds one piece of a file at a time."""
+"""The `read_file` tool: as many whole lines as fit in a result, and the offset of the next."""
 
-import hashlib
 import os
-from collections.abc import Iterator
-from io import StringIO
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from io import BytesIO, StringIO
 from threading import Event
 from typing import TextIO
 
+from ctxchat.core.entries import Seen
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.decoding import guess_note, text_stream
+from ctxchat.core.files.decoding import file_encoding
 from ctxchat.core.files.guard import Place
 from ctxchat.core.files.media import read_media
 from ctxchat.core.files.opening import MOST_TEXT, opened
-from ctxchat.core.messages import Image
+from ctxchat.core.files.redaction import Redactor
+from ctxchat.core.files.versions import content_hash
+from ctxchat.core.messages import Image, Value
 from ctxchat.core.text import counted
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.specs import ReadFile
 
 _PIECE = 1 << 18
-_PAGE = 200_000  # characters of a file that is too large to give whole
+_SAMPLE = 1 << 20  # bytes from which the encoding of a file that is too large to hold is guessed
+_PAGE = 200_000  # characters read of such a file
 
 
-class Stamps:
-    """What each file held when the model last saw it."""
-
-    def __init__(self) -> None:
-        self._digests: dict[Path, bytes] = {}
-
-    def note(self, path: Path, data: bytes) -> None:
-        self._digests[path] = hashlib.sha256(data).digest()
-
-    def changed(self, path: Path, data: bytes) -> bool:
-        return path in self._digests and self._digests[path] != hashlib.sha256(data).digest()
+class _Page(Value, frozen=True):
+    text: str  # with a note at the end if more follows
+    first: int
+    last: int  # the last line that is shown whole
+    more: bool
 
 
-def read_file(place: Place, wanted: ReadFile, stamps: Stamps, stop: Event) -> Output:
-    media = read_media(place.path)
-    if isinstance(media, Image):
-        return Output(f"{place.name}: an image, {media.width}x{media.height}", images=(media,))
-    if media is not None:
-        return Output(_excerpt(_pieces(StringIO(media), stop), wanted, MOST_TEXT))
-    with opened(place.path) as file:
-        small = os.fstat(file.fileno()).st_size <= MOST_TEXT
-        if small:
-            stamps.note(place.path, file.read(MOST_TEXT))
-            file.seek(0)
-        with text_stream(file, place.name) as stream:
-            text = _excerpt(_pieces(stream, stop), wanted, MOST_TEXT if small else _PAGE)
-    return Output(text + guess_note(stream.encoding) or "(empty file)")
+class Reader:
+    """Reads one page of a file, holding only a piece at a time if the file is huge."""
 
+    def __init__(self, wanted: ReadFile, redactor: Redactor, fit: Callable[[str], int]) -> None:
+        self._wanted = wanted
+        self._redactor = redactor
+        self._fit = fit
+        self.stop = Event()
 
-def _pieces(stream: TextIO, stop: Event) -> Iterator[str]:
-    while not stop.is_set() and (piece := stream.read(_PIECE)):
-        yield piece
+    def read(self, place: Place) -> Output:
+        media = read_media(place.path)
+        if isinstance(media, Image):
+            return Output(f"{place.name}: an image, {media.width}x{media.height}", images=(media,))
+        if media is not None:
+            return Output(self._page(StringIO(media), MOST_TEXT).text)
+        with opened(place.path) as file:
+            small = os.fstat(file.fileno()).st_size <= MOST_TEXT
+            data = file.read(MOST_TEXT if small else _SAMPLE)
+            encoding = file_encoding(data, place.name, self._wanted.encoding, whole=small)
+            with encoding.stream(BytesIO(data) if small else file) as stream:
+                page = self._page(stream, MOST_TEXT if small else _PAGE)
+        whole = page.first == 1 and not page.more
+        seen = Seen(str(place.path), content_hash(data), page.first, page.last, whole)
+        text = page.text + encoding.note or "(empty file)"
+        return Output(text, seen=(seen,) if small else (), notice=encoding.notice(place.name))
 
+    def _pieces(self, stream: TextIO) -> Iterator[str]:
+        while not self.stop.is_set() and (piece := stream.read(_PIECE)):
+            yield piece
 
-def _excerpt(pieces: Iterator[str], wanted: ReadFile, most: int) -> str:
-    first = max(wanted.offset, 1)
-    text, more = _take(_from_line(pieces, first), wanted.limit, most)
-    if not more:
-        return text
-    if "\n" not in text:
-        return (
-            f"{text}\n[Line {first} is cut at {most:,} characters; search it, or use the shell. "
-            f"The next line is offset {first + 1}.]"
-        )
-    text = text[: text.rfind("\n") + 1]
-    last = first + text.count("\n") - 1
-    return f"{text}[Lines {first}-{last}. More follows from offset {last + 1}.]"
+    def _page(self, stream: TextIO, most: int) -> _Page:
+        first = max(self._wanted.offset, 1)
+        pieces = _from_line(self._redactor.hide_in_pieces(self._pieces(stream)), first)
+        text, more = _take(pieces, self._wanted.limit, most)
+        if (size := self._fit(text)) < len(text):
+            # A first line that is too long goes whole, and the chat stores it for `recall`.
+            end = text.rfind("\n", 0, size) + 1 or text.find("\n") + 1 or len(text)
+            text, more = text[:end], more or end < len(text)
+        if not more:
+            return _Page(text, first, first + text.count("\n") - text.endswith("\n"), more)
+        if "\n" not in text:
+            note = (
+                f"[Line {first} is cut at {most:,} characters; search it, or use the shell. "
+                f"The next line is offset {first + 1}.]"
+            )
+            return _Page(f"{text}\n{note}", first, first - 1, more)
+        text = text[: text.rfind("\n") + 1]
+        last = first + text.count("\n") - 1
+        note = f"[Lines {first}-{last}. More follows from offset {last + 1}.]"
+        return _Page(text + note, first, last, more)
 
 
 def _from_line(pieces: Iterator[str], first: int) -> Iterator[str]:

@@ -9,18 +9,19 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.decoding import text_stream, with_newlines
+from ctxchat.core.files.decoding import unicode_encoding, with_newlines
 from ctxchat.core.files.globs import glob_matcher
 from ctxchat.core.files.guard import has_secret_name, is_private_key, is_settings_file, locate
 from ctxchat.core.files.opening import opened
+from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.walking import walk
 from ctxchat.core.text import counted
-from ctxchat.core.tools.finding import Scan
+from ctxchat.core.tools.finding import KEYS_VARIABLE, Scan
 
 _MOST_LISTED = 2_000
 _MOST_MATCHES = 1_000
@@ -58,43 +59,73 @@ def _ancestor(name: str, depth: int) -> str:
     return name.removesuffix(parts[-1]) if len(parts) > depth else name
 
 
-def _search(scan: Scan) -> Iterator[str]:
-    try:
-        pattern = re.compile(scan.regex, re.MULTILINE)
-    except (re.error, OverflowError, RecursionError) as error:
-        yield f"[Not a valid regex ({error}), so it was taken literally.]"
-        pattern = re.compile(re.escape(scan.regex))
-    withheld: list[str] = []
-    matches = _all_matches(scan, pattern, withheld.append)
-    found = 0
-    for line in islice(matches, _MOST_MATCHES):
-        found += 1
-        yield line
-    if not found:
-        yield "No matches."
-    elif next(matches, None):
-        yield f"[Stopped at {_MOST_MATCHES:,} matches. Give a narrower pattern or path.]"
-    if withheld:
-        names = ", ".join(withheld[:5]) + ", ..." * (len(withheld) > 5)
-        yield f"[Not searched, as they need approval: {names}. Give one as path to ask.]"
+class _Search:
+    """One search, with the names of the files that it could not do justice to."""
 
+    def __init__(self, scan: Scan, redactor: Redactor) -> None:
+        self._scan = scan
+        self._redactor = redactor
+        self._withheld: list[str] = []
+        self._not_unicode: dict[str, None] = {}
 
-def _all_matches(
-    scan: Scan, pattern: re.Pattern[str], withhold: Callable[[str], None]
-) -> Iterator[str]:
-    if not Path(scan.root).is_dir():
-        yield from _matches(pattern, scan.name, _pieces(scan.root, trusted=True))
-        return
-    for name, entry in _files(scan):
+    def lines(self) -> Iterator[str]:
         try:
-            if entry.is_file():
-                if not scan.anywhere and _needs_approval(name, entry, scan):
-                    raise _SecretError
-                yield from _matches(pattern, name, _pieces(entry.path, trusted=scan.trusted))
-        except _SecretError:
-            withhold(name)
-        except (UsageError, OSError):
-            continue  # binary, unreadable or gone
+            pattern = re.compile(self._scan.regex, re.MULTILINE)
+        except (re.error, OverflowError, RecursionError) as error:
+            yield f"[Not a valid regex ({error}), so it was taken literally.]"
+            pattern = re.compile(re.escape(self._scan.regex))
+        matches = self._all_matches(pattern)
+        found = 0
+        for line in islice(matches, _MOST_MATCHES):
+            found += 1
+            yield line
+        if not found:
+            yield "No matches."
+        elif next(matches, None):
+            yield f"[Stopped at {_MOST_MATCHES:,} matches. Give a narrower pattern or path.]"
+        if names := _some(self._withheld):
+            yield f"[Not searched, as they need approval: {names}. Give one as path to ask.]"
+        if (names := _some(list(self._not_unicode))) and not self._scan.regex.isascii():
+            yield f"[Not valid UTF-8, so non-ASCII text in them may be missed: {names}.]"
+
+    def _all_matches(self, pattern: re.Pattern[str]) -> Iterator[str]:
+        scan = self._scan
+        if not Path(scan.root).is_dir():
+            yield from _matches(pattern, scan.name, self._text(scan.root, scan.name, trusted=True))
+            return
+        for name, entry in _files(scan):
+            try:
+                if entry.is_file():
+                    if not scan.anywhere and _needs_approval(name, entry, scan):
+                        raise _SecretError
+                    text = self._text(entry.path, name, trusted=scan.trusted)
+                    yield from _matches(pattern, name, text)
+            except _SecretError:
+                self._withheld.append(name)
+            except (UsageError, OSError):
+                continue  # binary, unreadable or gone
+
+    def _text(self, path: str, name: str, *, trusted: bool) -> Iterator[str]:
+        """In pieces. Keys are hidden before the match, or patterns could guess them bit by bit."""
+        with opened(Path(path)) as file:
+            head = file.read(_PIECE)
+            if not trusted and is_private_key(head):
+                raise _SecretError
+            encoding = unicode_encoding(head, name)
+            if len(head) < _PIECE:
+                pieces = iter([self._redactor.hide(with_newlines(encoding.decode(head)))])
+            else:
+                stream = encoding.stream(file)
+                read = iter(lambda: stream.read(_PIECE), "")
+                pieces = _cut_at_line_ends(self._redactor.hide_in_pieces(read))
+            for piece in pieces:
+                if "\ufffd" in piece:
+                    self._not_unicode[name] = None
+                yield piece
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
 
 
 def _needs_approval(name: str, entry: os.DirEntry[str], scan: Scan) -> bool:
@@ -108,22 +139,17 @@ def _needs_approval(name: str, entry: os.DirEntry[str], scan: Scan) -> bool:
     return not scan.trusted and (has_secret_name(name) or is_settings_file(entry.path))
 
 
-def _pieces(path: str, *, trusted: bool) -> Iterator[str]:
-    """The file's text, cut at line ends wherever a line is short enough."""
-    with opened(Path(path)) as file:
-        head = file.read(_PIECE)
-        if not trusted and is_private_key(head):
-            raise _SecretError
-        if len(head) < _PIECE and head.isascii() and b"\0" not in head:
-            yield with_newlines(head.decode())  # most files; nothing to decode
-            return
-        file.seek(0)
-        with text_stream(file, path) as stream:
-            carried = ""
-            while piece := stream.read(_PIECE):
-                piece = carried + piece + stream.readline(_PIECE)
-                carried = "" if piece.endswith("\n") else piece[-_OVERLAP:].rpartition("\n")[2]
-                yield piece
+def _cut_at_line_ends(pieces: Iterator[str]) -> Iterator[str]:
+    """A line that is longer than a piece comes in parts that overlap."""
+    carried = ""
+    for piece in pieces:
+        text = carried + piece
+        end = text.rfind("\n") + 1
+        if end or len(text) > _PIECE:
+            yield text[:end] if end else text
+            text = text[end:] if end else text[-_OVERLAP:]
+        carried = text
+    yield carried
 
 
 def _matches(pattern: re.Pattern[str], name: str, pieces: Iterator[str]) -> Iterator[str]:
@@ -152,8 +178,9 @@ def _around(text: str, start: int, end: int, at: int) -> str:
 
 def main(request: str) -> int:
     scan = Scan(**json.loads(request))
+    redactor = Redactor(json.loads(os.environ[KEYS_VARIABLE]))
     try:
-        for line in _search(scan) if scan.regex else _list(scan):
+        for line in _Search(scan, redactor).lines() if scan.regex else _list(scan):
             os.write(1, line.encode("utf-8", "replace") + b"\n")
     except UsageError as error:
         os.write(1, str(error).encode("utf-8", "replace"))

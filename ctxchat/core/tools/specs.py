@@ -21,6 +21,7 @@ class ReadFile(Arguments, frozen=True):
     path: Filled
     offset: Count = 1
     limit: Count = 0
+    encoding: str = ""
 
 
 class ListFiles(Arguments, frozen=True):
@@ -40,12 +41,14 @@ class Shell(Arguments, frozen=True):
 class WriteFile(Arguments, frozen=True):
     path: Filled
     content: str
+    encoding: str = ""
 
 
 class EditFile(Arguments, frozen=True):
     path: Filled
     old: Filled
     new: str
+    encoding: str = ""
 
 
 class UpdatePlan(Arguments, frozen=True):
@@ -96,12 +99,21 @@ BUILT_IN = (
         path=_TEXT,
         offset=_NUMBER,
         limit=_NUMBER,
+        encoding=_TEXT,
     ),
     _spec("list_files", "List files, by glob", 0, pattern=_TEXT),
     _spec("search", "Search files by regex", 1, pattern=_TEXT, path=_TEXT),
     _spec("shell", "Run a command; timeout in seconds", 1, command=_TEXT, timeout=_NUMBER),
-    _spec("write_file", "Create or overwrite a file", 2, path=_TEXT, content=_TEXT),
-    _spec("edit_file", "Replace exact, unique text", 3, path=_TEXT, old=_TEXT, new=_TEXT),
+    _spec("write_file", "Create or overwrite a file", 2, path=_TEXT, content=_TEXT, encoding=_TEXT),
+    _spec(
+        "edit_file",
+        "Replace exact, unique text",
+        3,
+        path=_TEXT,
+        old=_TEXT,
+        new=_TEXT,
+        encoding=_TEXT,
+    ),
     _spec("update_plan", "Set your checklist for a long task", 1, plan=_TEXT),
     _spec(
         "recall",

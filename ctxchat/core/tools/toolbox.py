@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, ToolStarted
+from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import ToolCall, ToolSpec
 from ctxchat.core.settings import Settings
 from ctxchat.core.text import one_line, well_formed
@@ -24,7 +25,6 @@ from ctxchat.core.tools.mcp.loading import load
 from ctxchat.core.tools.mcp.server import Server
 from ctxchat.core.tools.offering import Terms, make_offer
 from ctxchat.core.tools.processes import within
-from ctxchat.core.tools.reading import Stamps
 from ctxchat.core.tools.specs import ARGUMENTS, BUILT_IN, LOADER, LoadTools
 
 __all__ = ["Host", "Offer", "Output", "ToolCost", "Toolbox", "own_call"]
@@ -49,6 +49,10 @@ class Toolbox:
         self._servers = {name: Server(name, s, folder, host.emit) for name, s in servers.items()}
         self._terms: Terms | None = None  # of the latest offer, for the loader
         self._started: set[ToolCall] = set()
+
+    @property
+    def redactor(self) -> Redactor:
+        return self._built_ins.keys.redactor
 
     def start(self) -> None:
         for server in self._servers.values():
@@ -126,7 +130,6 @@ class Toolbox:
 
     def forget(self) -> None:
         self._approvals.forget()
-        self._built_ins.stamps = Stamps()
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers.values()))

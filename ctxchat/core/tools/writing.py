@@ -1,69 +1,83 @@
-"""The `write_file` and `edit_file` tools: work a change out, show it, then apply it atomically."""
+"""The `write_file` and `edit_file` tools: work a change out, show it, then apply it."""
 
 import os
-import re
-import stat
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 
+from ctxchat.core.entries import Seen
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.decoding import TextFile, decode, with_newlines
+from ctxchat.core.files.decoding import file_encoding, with_newlines
+from ctxchat.core.files.diffs import line_count, unified_diff
+from ctxchat.core.files.editing import EditableText
 from ctxchat.core.files.guard import Place
 from ctxchat.core.files.opening import MOST_TEXT, read_bytes
+from ctxchat.core.files.redaction import Redactor
+from ctxchat.core.files.saving import save_file
+from ctxchat.core.files.versions import content_hash, first_unseen_line
 from ctxchat.core.messages import Value
 from ctxchat.core.text import counted
 from ctxchat.core.tools.approvals import Permit, caution, permit_to_change
 from ctxchat.core.tools.contract import Output
-from ctxchat.core.tools.diffs import unified_diff
-from ctxchat.core.tools.reading import Stamps
 from ctxchat.core.tools.specs import EditFile, WriteFile
-
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Change(Value, frozen=True):
+    """A write that is worked out but not yet made."""
+
     place: Place
     before: bytes | None  # None if the file is new
     after: bytes
     permit: Permit
-    report: str
+    output: Output  # what the model is told once it is made
 
 
-def plan_change(place: Place, wanted: WriteFile | EditFile, stamps: Stamps, folder: Path) -> Change:
+def plan_change(
+    place: Place,
+    wanted: WriteFile | EditFile,
+    sightings: Sequence[Seen],
+    redactor: Redactor,
+    folder: Path,
+) -> Change:
+    """`sightings` are what the model has seen of the newest version that it knows."""
     if wanted.path.endswith("/"):
         raise UsageError("Name a file. Its folders are created with it.")
     before = _current(place.path)
     if before is None and isinstance(wanted, EditFile):
         raise UsageError(f"{place.name} does not exist. Create it with write_file.")
-    if before is not None and stamps.changed(place.path, before):
+    encoding = file_encoding(before or b"", place.name, wanted.encoding)
+    if before and sightings and sightings[-1].hash != content_hash(before):
         raise _stale(place)
-    file = decode(before, place.name) if before else TextFile("")
+    file = EditableText(before or b"", place.name, encoding, redactor)
+    old = file.shown
+    unseen = first_unseen_line(sightings, line_count(old))
     if isinstance(wanted, EditFile):
-        if file.encode(file.text) != before:
-            raise UsageError(f"An edit would damage bytes of {place.name} that are not valid text.")
-        text, line = _edited(file, wanted, place.name)
-        verb, report = "Edit", f"Edited {place.name} at line {line}."
+        first, last = _edit(file, wanted, place.name, redactor)
+        verb, report = "Edit", f"Edited {place.name} at line {first}."
     else:
-        text = _in_style(wanted.content, file)
+        if unseen:
+            raise _unseen(place, unseen)
+        file.replace(0, len(old), wanted.content)
+        first, last = 1, line_count(file.shown)
         verb = "Create" if before is None else "Overwrite"
-        report = f"Wrote {counted(len(text.splitlines()), 'line')} to {place.name}."
-    diff = unified_diff(with_newlines(file.text), with_newlines(text), place.name)
+        report = f"Wrote {counted(last, 'line')} to {place.name}."
+    after = file.encode()
+    diff = unified_diff(old, file.shown, place.name)
     question = f"{verb} {place.name}{caution(place)}?"
     permit = permit_to_change(question, diff, wanted.path, place, folder)
-    return Change(place, before, _encoded(file, text, place.name), permit, report)
+    seen = Seen(str(place.path), content_hash(after), first, last, not unseen, changed=True)
+    output = Output(report + _links_note(place.path), seen=(seen,))
+    return Change(place, before, after, permit, output)
 
 
-def apply_change(change: Change, stamps: Stamps) -> Output:
+def apply_change(change: Change) -> Output:
     path = change.place.path
     if _current(path) != change.before:
         raise _stale(change.place)
     try:
-        _replace(path, change.after)
+        save_file(path, change.after)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. It is unchanged.") from error
-    stamps.note(path, change.after)
-    return Output(change.report)
+    return change.output
 
 
 def _current(path: Path) -> bytes | None:
@@ -80,58 +94,33 @@ def _stale(place: Place) -> UsageError:
     return UsageError(f"{place.name} has changed since it was read. Read it again first.")
 
 
-def _in_style(text: str, file: TextFile) -> str:
-    if not _LINE_END.search(file.text):
-        return text
-    return with_newlines(text).replace("\n", file.line_end)
+def _unseen(place: Place, line: int) -> UsageError:
+    part = f" from line {line} on" if line > 1 else ""
+    return UsageError(
+        f"{place.name} exists, and you have not read it{part}. "
+        "Read it before you replace it, or use edit_file."
+    )
 
 
-def _edited(file: TextFile, wanted: EditFile, name: str) -> tuple[str, int]:
-    """The new text, in which every other line keeps its own end, and the line that changed."""
-    seen, old = with_newlines(file.text), with_newlines(wanted.old)
-    start = seen.find(old)
-    if start < 0:
+def _links_note(path: Path) -> str:
+    others = path.stat().st_nlink - 1 if path.exists() else 0
+    return f" The change also shows under {counted(others, 'other hard link')}." if others else ""
+
+
+def _edit(file: EditableText, wanted: EditFile, name: str, redactor: Redactor) -> tuple[int, int]:
+    """The first and last line of the new text."""
+    text, old = file.shown, with_newlines(wanted.old)
+    # A match that takes only part of a placeholder would destroy the key behind it.
+    inside = {n for key in redactor.placeholders.finditer(text) for n in range(*key.span())[1:]}
+    starts: list[int] = []
+    start = -1
+    while len(starts) < 2 and (start := text.find(old, start + 1)) >= 0:
+        if inside.isdisjoint((start, start + len(old))):
+            starts.append(start)
+    if not starts:
         raise UsageError(f"`old` is not in {name}. Read the file and copy the text exactly.")
-    if seen.find(old, start + 1) >= 0:
+    if len(starts) > 1:
         raise UsageError(f"`old` occurs more than once in {name}. Add the lines around it.")
-    head = file.text[: _position(file.text, seen, start)]
-    tail = file.text[_position(file.text, seen, start + len(old)) :]
-    return head + _in_style(wanted.new, file) + tail, seen.count("\n", 0, start) + 1
-
-
-def _position(text: str, seen: str, index: int) -> int:
-    """Where an index into the text as the model sees it lies in the text as stored."""
-    lines = seen.count("\n", 0, index)
-    if not lines or len(text) == len(seen):
-        return index
-    line_start = next(islice(_LINE_END.finditer(text), lines - 1, None)).end()
-    return line_start + index - seen.rfind("\n", 0, index) - 1
-
-
-def _encoded(file: TextFile, text: str, name: str) -> bytes:
-    try:
-        return file.encode(text)
-    except UnicodeEncodeError as error:
-        raise UsageError(
-            f"{name} is saved as {file.encoding}, which has no {error.object[error.start]!r}. "
-            "Leave that out, or convert the file first."
-        ) from error
-
-
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".ctxchat-{os.urandom(6).hex()}.tmp")
-    existing = path.stat() if path.exists() else None
-    draft.touch(0o600 if existing else 0o666, exist_ok=False)
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if existing:
-            with suppress(PermissionError, AttributeError):  # not ours to give, or Windows
-                os.chown(draft, existing.st_uid, existing.st_gid)
-            draft.chmod(stat.S_IMODE(existing.st_mode))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    file.replace(starts[0], starts[0] + len(old), wanted.new)
+    first = text.count("\n", 0, starts[0]) + 1
+    return first, first + max(line_count(with_newlines(wanted.new)) - 1, 0)
