@@ -69,7 +69,7 @@ async def test_esc_ends_the_whole_group_and_keeps_the_output(trusted, own):
     assert not (trusted.folder / "ran").exists()
 
 
-@pytest.mark.parametrize("ending", ["timeout", "esc"])
+@pytest.mark.parametrize("ending", ["timeout", "esc", "esc twice"])
 @pytest.mark.parametrize("command", ESCAPING)
 async def test_no_descendant_outlives_a_stopped_command(trusted, command, ending):
     timeout = 1.5 if ending == "timeout" else 0

@@ -24,7 +24,7 @@ from ctxchat.core.tools.mcp.catalog import RemoteTool
 from ctxchat.core.tools.mcp.loading import load
 from ctxchat.core.tools.mcp.server import Server
 from ctxchat.core.tools.offering import Terms, make_offer
-from ctxchat.core.tools.processes import within
+from ctxchat.core.tools.processes import despite_cancellation, within
 from ctxchat.core.tools.specs import ARGUMENTS, BUILT_IN, LOADER, LoadTools
 
 __all__ = ["Host", "Offer", "Output", "ToolCost", "Toolbox", "own_call"]
@@ -153,7 +153,7 @@ class Toolbox:
             if not task.cancel() and not task.cancelled():
                 self._built_ins.interrupted[call] = task.result()
         if running:
-            await asyncio.wait([task for _, task in running])
+            await despite_cancellation(asyncio.wait([task for _, task in running]))
 
     async def _answer(self, call: ToolCall, specs: dict[str, ToolSpec]) -> Output:
         try:
