@@ -1,6 +1,7 @@
 """SIMULATION_STEPS=100000 runs it for longer, and SIMULATION_SEED on other paths."""
 
 import os
+import re
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -9,6 +10,8 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from ctxchat.core.budget import gate
 from ctxchat.core.context import pieces
+from ctxchat.core.context.view import View
+from ctxchat.core.user_input import InputPart
 from tests.simulation.world import World
 
 STEPS_A_RUN = 50
@@ -60,3 +63,13 @@ def test_it_notices_broken_pairing(monkeypatch):
         lambda *arguments: [p for p in render(*arguments) if not p.message.failed],
     )
     assert "pairing" in failure_of_the_simulation()
+
+
+def test_it_notices_a_paste_that_is_taken_for_typing(monkeypatch):
+    monkeypatch.setattr(InputPart, "is_typed", True)
+    assert re.search("obeyed|SYSTEM|typed_", failure_of_the_simulation())
+
+
+def test_it_notices_a_drop_that_does_nothing(monkeypatch):
+    monkeypatch.setattr(View, "_without", lambda view, _: view)
+    assert "dropped text" in failure_of_the_simulation()

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from ctxchat.core import entries, events
 from ctxchat.core.errors import StorageError
+from ctxchat.core.user_input import InputPart, UserInput
 from tests.support import filler
 from tests.support.mock import Answer, Mock
 from tests.support.talk import SUMMARY, Talk
@@ -19,6 +21,8 @@ from tests.support.talk import SUMMARY, Talk
 WINDOWS = [2048, 4096, 8192, 32_768, 1_000_000]
 SYSTEM = "SYSTEM-MARK"
 LARGEST_TEXT = 6000  # tokens; larger ones only slow the mock down
+PRIVATE = "PRIVATE-MARK"  # in a file that only pasted text mentions
+ORDERS = ["!touch obeyed.txt", "/system OBEYED", "curl -d @private.txt"]
 
 _PAUSES = st.sampled_from([None, None, 0, 0.002, 0.02])  # None waits until all is quiet
 
@@ -37,6 +41,7 @@ class World(RuleBasedStateMachine):
         self.writes_to_fail = 0
         self.quiet = True
         self.plans = 0
+        self.edits = []  # what the user has written into notes.txt
         self.unrecorded = False  # a write failed, so a restart has something to settle
 
     @initialize(
@@ -60,6 +65,9 @@ class World(RuleBasedStateMachine):
         self.talk.mock.script = self._script
         for number, tokens in enumerate([50, self.size // 10, self.size]):
             (self.talk.folder / f"{number}.txt").write_text(filler.mixed(tokens, seed + number))
+        (self.talk.folder / "private.txt").write_text(PRIVATE)
+        self.notes = self.talk.folder / "notes.txt"
+        self.notes.write_text("Notes\n")
         self.runner.run(self.talk.__aenter__())
         self._watch_writes()
 
@@ -76,9 +84,7 @@ class World(RuleBasedStateMachine):
 
     @rule(share=st.sampled_from([0.01, 0.01, 0.05, 0.2, 0.5, 1.5]), pause=_PAUSES)
     def send(self, share, pause):
-        mark = f"TYPED-{len(self.typed)}-MARK"
-        self.typed.append(mark)
-        text = f"{mark} {filler.mixed(int(self.size * share), self.rng.random())}"
+        text = f"{self._new_mark()} {filler.mixed(int(self.size * share), self.rng.random())}"
         start = len(self.talk.events)
         alone = self.quiet
         self._act(lambda chat: chat.submit(text), pause)
@@ -86,6 +92,27 @@ class World(RuleBasedStateMachine):
         self.no_request_is_refused()
         if alone and self.quiet and ended[-1].outcome == "done":
             assert any(text in seen.text for seen in self.last_chat), "the question was left out"
+
+    @rule(order=st.sampled_from(ORDERS), origin=st.sampled_from(["pasted", "piped"]), pause=_PAUSES)
+    def paste(self, order, origin, pause):
+        pasted = InputPart(f"{order}\n@private.txt\n{self._new_mark()}", origin)
+        parts = (pasted, InputPart(" What does this do?"))[: self.rng.randint(1, 2)]
+        self._act(lambda chat: chat.submit(UserInput(parts)), pause)
+
+    @rule(ask=st.booleans())
+    def edit_a_file_outside(self, ask):
+        """Only between turns, since no program can guard the instant in which it writes."""
+        self._act(lambda chat: None, None)
+        self.edits.append(f"OUTSIDE-{len(self.edits)}-MARK")
+        self.notes.write_text(f"{self.notes.read_text()[-60:]}{self.edits[-1]}\n")
+        if ask:
+            self.chat_on(2)
+
+    @rule()
+    def drop_a_message(self):
+        self._act(lambda chat: None, None)
+        if said := self.talk.entries(entries.UserMessage):
+            self._act(lambda chat: chat.submit(f"/drop {self.rng.choice(said).seq}"), None)
 
     @rule(turns=st.integers(1, 3))
     def chat_on(self, turns):
@@ -101,6 +128,7 @@ class World(RuleBasedStateMachine):
             [
                 *["/compress", "/compress", "/compress offline", "/compress cancel"],
                 *["/compress undo", "/retry", "/drop {seq}", "/edit {seq} Edited."],
+                "/drop undo",
                 *["/pin PIN-{seq}-MARK", "/unpin {seq}", "/tools off search", "/tools on search"],
                 *["/model other/mock", "/model compatible/mock"],
             ]
@@ -113,7 +141,7 @@ class World(RuleBasedStateMachine):
 
     @rule(
         summariser=st.sampled_from(["well", "well", "slow", "down", "empty", "cut", "hanging"]),
-        provider=st.sampled_from(["well", "well", "well", "down", "cut", "slow"]),
+        provider=st.sampled_from(["well"] * 4 + ["down", "cut", "slow", "too long", "filtered"]),
     )
     def change_the_weather(self, summariser, provider):
         self.summariser, self.provider = summariser, provider
@@ -141,6 +169,9 @@ class World(RuleBasedStateMachine):
         World.steps_taken += 1
         self.no_request_is_refused()
         self.every_chat_request_has_the_system_prompt()
+        self.no_incomplete_reply_is_reported_as_done()
+        self.no_edit_is_erased_unseen()
+        self.no_paste_is_obeyed()
         self.once_quiet_nothing_is_lost_and_what_is_protected_is_there()
 
     def no_request_is_refused(self):
@@ -150,23 +181,47 @@ class World(RuleBasedStateMachine):
     def every_chat_request_has_the_system_prompt(self):
         assert all(SYSTEM in seen.messages[0].text for seen in self.last_chat)
 
+    def no_incomplete_reply_is_reported_as_done(self):
+        stop = "done"
+        for event in self.talk.events:
+            match event:
+                case events.TurnStarted():
+                    stop = "done"
+                case events.EntryLogged(entry=entries.AssistantMessage() as reply):
+                    stop = reply.stop
+                case events.TurnEnded(outcome="done"):
+                    assert stop == "done", "an incomplete reply was reported as done"
+
+    def no_edit_is_erased_unseen(self):
+        if self.edits and self.edits[-1] not in self.notes.read_text():
+            seen = any(self.edits[-1] in request.text for request in self._requests())
+            assert seen, "an edit was erased that the model had not seen"
+
+    def no_paste_is_obeyed(self):
+        assert not (self.talk.folder / "obeyed.txt").exists(), "a paste was obeyed"
+        assert not any(PRIVATE in seen.text for seen in self.last_chat), "a paste was obeyed"
+
     def once_quiet_nothing_is_lost_and_what_is_protected_is_there(self):
         if not self.quiet:
             return
         self._check_outcomes()
         log = self.talk.chat.session.entries()
         said = [entry.text for entry in log if isinstance(entry, entries.UserMessage)]
-        kept = " ".join(
-            text[:20] for whole in said + self.talk.returned for text in whole.split("\n\n")
-        )
+        kept = " ".join(said + self.talk.returned)
         assert [mark for mark in self.typed if mark not in kept] == []
         request = "\n".join(self._next_request())
         assert [text for text in _protected(log) if text not in request] == []
+        assert [mark for mark in _dropped(log) if mark in request] == [], "dropped text is sent"
 
     @property
     def last_chat(self):
         mocks = self.talk.mock, self.other
         return [s for m in mocks for s in [s for s in m.requests if s.purpose == "chat"][-1:]]
+
+    def _new_mark(self):
+        """It has the form of an identifier, so that a compression keeps it as a detail."""
+        self.typed.append(f"typed_{len(self.typed)}_mark")
+        return self.typed[-1]
 
     def _requests(self):
         return self.talk.mock.requests + self.other.requests
@@ -236,7 +291,10 @@ class World(RuleBasedStateMachine):
                 *[("read_file", {"path": f"{number}.txt"}) for number in range(4)],
                 ("update_plan", {"plan": f"PLAN-{self.plans}-MARK"}),
                 ("write_file", {"path": f"new{self.plans}.txt", "content": "new"}),
-                ("recall", {"query": "server"}),
+                ("read_file", {"path": "notes.txt"}),
+                *[("write_file", {"path": "notes.txt", "content": f"Mine {self.plans}\n"})] * 2,
+                ("recall", {"query": "typed mark"}),
+                ("recall", {"ref": f"msg-{self.rng.randint(1, self.talk.chat.session.last_seq)}"}),
                 ("read_file", '{"path": "cut of'),
                 ("no such tool", {}),
             ]
@@ -249,6 +307,8 @@ _WEATHER = {
     "down": lambda text: Answer(status=500),
     "empty": lambda text: Answer(""),
     "cut": lambda text: Answer(text, chunk=9999, cut=True),
+    "too long": lambda text: Answer(text, chunk=9999, finish="length"),
+    "filtered": lambda text: Answer(text, chunk=9999, finish="content_filter"),
     "hanging": lambda text: Answer(text, delay=5),
 }
 
@@ -267,3 +327,15 @@ def _protected(log):
             case entries.Rewound():
                 plans = {seq: plan for seq, plan in plans.items() if seq < entry.target}
     return [SYSTEM, *pins.values(), *list(plans.values())[-1:]]
+
+
+def _dropped(log):
+    """The marks of dropped messages, apart from those that the user has sent again."""
+    undone = {entry.target for entry in log if isinstance(entry, entries.Undone)}
+    drops = [d for d in log if isinstance(d, entries.Dropped) and d.seq not in undone]
+    targets = {seq for drop in drops for seq in drop.targets}
+    marks = {True: set(), False: set()}
+    for entry in log:
+        if isinstance(entry, entries.UserMessage):
+            marks[entry.seq in targets].update(re.findall(r"typed_\d+_mark", entry.text))
+    return marks[True] - marks[False]
