@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctxchat.core.commands.parse import is_shell
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.decoding import decode, with_newlines
+from ctxchat.core.files.decoding import decode_unicode, with_newlines
 from ctxchat.core.user_input import UserInput
 
 LARGEST_INPUT = 32 * 1024 * 1024
@@ -58,4 +58,4 @@ def _read() -> str:
             f"Standard input is over {LARGEST_INPUT >> 20} MB. "
             "Save it to a file and ask about the file, which is then read in parts."
         )
-    return with_newlines(decode(data, "Standard input").text).rstrip("\n") if data else ""
+    return with_newlines(decode_unicode(data, "Standard input")).rstrip("\n")
