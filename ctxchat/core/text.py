@@ -1,6 +1,7 @@
 """Keeps untrusted text from acting on a terminal or breaking an encoder."""
 
 import re
+from os.path import commonprefix
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -29,6 +30,12 @@ def one_line(text: str, width: int) -> str:
 def both_ends(text: str, size: int) -> str:
     """That many characters from each end, or all of it if it has no more."""
     return text if len(text) <= 2 * size else f"{text[:size]}\n{text[-size:]}"
+
+
+def shared_ends(one: str, other: str) -> tuple[int, int]:
+    """How many characters two texts share at the start, and how many more at the end."""
+    head = len(commonprefix([one, other]))  # noqa: RUF071
+    return head, len(commonprefix([one[head:][::-1], other[head:][::-1]]))  # noqa: RUF071
 
 
 def counted(number: int, noun: str) -> str:

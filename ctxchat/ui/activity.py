@@ -20,6 +20,7 @@ class Activity(Lines):
     def __init__(self) -> None:
         super().__init__()
         self._title = ""
+        self._shell = False
         self._phase = ""  # of the turn; empty between turns
         self._spinning = True
         self._calls: set[str] = set()  # the ids of tool calls
@@ -40,6 +41,12 @@ class Activity(Lines):
     def show_title(self, title: str) -> None:
         self._title = title
         self.redraw()
+
+    def show_shell(self, shell: bool) -> None:
+        """Says that the composer below holds a shell command."""
+        if shell != self._shell:
+            self._shell = shell
+            self.redraw()
 
     def begin_turn(self) -> None:
         self._turn_began = time.monotonic()
@@ -94,7 +101,9 @@ class Activity(Lines):
     def draw(self, width: int, height: int) -> list[Row]:
         now = time.monotonic()
         left: Row = [RULE]
-        space = width // 2 - 12 if self._step and self.busy else width - 14
+        if self._shell:
+            left += [(" Shell command ", "bold outcome-degraded"), RULE]
+        space = (width // 2 - 11 if self._step and self.busy else width - 13) - width_of(left)
         if turn := self._turn(now, space):
             mark = SPINNER[int(now / TICK) % len(SPINNER)] if self._spinning else "●"
             left += [(f" {mark} ", "assistant"), *turn, (" ─", "faint")]

@@ -1,17 +1,15 @@
 """The terminal app: routes the chat's events to the widgets, and opens screens."""
 
 import gc
-from collections.abc import Iterable
-from typing import Any, assert_never
+from typing import Literal, assert_never
 
 from textual import events
-from textual.app import SystemCommand
-from textual.screen import Screen
 
 from ctxchat.core import events as e
 from ctxchat.core.chat import Chat
 from ctxchat.core.entries import ToolResult
 from ctxchat.core.errors import CtxchatError
+from ctxchat.core.user_input import UserInput
 from ctxchat.ui.chat_screen import ChatScreen
 from ctxchat.ui.composer.history import History
 from ctxchat.ui.screens.sheet import Sheet
@@ -21,6 +19,7 @@ from ctxchat.ui.terminal import THEMES, TerminalApp
 class ChatApp(TerminalApp):
     TITLE = "ctxchat"
     CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False  # ours never runs a command on a loose match
 
     def __init__(self, chat: Chat) -> None:
         super().__init__(chat.settings.ui.theme)
@@ -91,8 +90,8 @@ class ChatApp(TerminalApp):
                 main.doorman.withdraw(call_id)
             case e.QueueChanged(texts):
                 main.agenda.show_queue(texts)
-            case e.TextReturned(text):
-                self._take_back(text)
+            case e.TextReturned():
+                self._take_back(event.input)
             case e.StatusChanged():
                 main.meter.show_status(event)
                 main.activity.show_title(event.title)
@@ -120,17 +119,17 @@ class ChatApp(TerminalApp):
         self._commanded, self._then_find = message.text, message.then_find
         self.chat.submit(message.text)
 
-    def _take_back(self, text: str) -> None:
+    def _take_back(self, given: UserInput) -> None:
         """A screen's refused command was never typed, so it does not belong in the draft."""
-        composer = self.main.composer
+        composer, text = self.main.composer, given.text
         if text not in (self._commanded, composer.draft):
-            composer.put_ahead(text)
+            composer.put_ahead(given)
         if text == self._commanded:
             self._then_find = ""
         self._commanded = ""
-        self.chat.set_draft(composer.draft)
+        self.chat.set_draft(composer.input)
 
-    def action_open(self, screen: e.Screen, argument: str = "") -> None:
+    def action_open(self, screen: e.Screen | Literal["palette"], argument: str = "") -> None:
         match screen:
             case "find":
                 self.main.action_find(argument)
@@ -158,11 +157,6 @@ class ChatApp(TerminalApp):
         except CtxchatError as error:
             self.main.transcript.show(e.Noticed(str(error), "warning"))
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        from ctxchat.ui.screens.palette import commands
-
-        return commands(self.chat, self.main.composer)
-
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self.main.doorman.notice(event)
@@ -172,10 +166,18 @@ class ChatApp(TerminalApp):
         self.main.doorman.hold()
 
     async def action_quit(self) -> None:
-        self._save_draft()
-        self.exit()
+        if editor := self.main.editor:
+            editor.stop_waiting()
+        # Keys that came just before are still in the composer's queue, so this goes behind them.
+        if not self.main.composer.call_later(self._leave):
+            self.exit()
+
+    async def _leave(self) -> None:
+        async with self.main.editing:
+            self._save_draft()
+            self.exit()
 
     def _save_draft(self) -> None:
         """An empty composer may only mean that the saved draft has not reached it yet."""
-        if draft := self.main.composer.draft:
+        if draft := self.main.composer.input:
             self.chat.set_draft(draft)

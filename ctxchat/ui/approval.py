@@ -10,11 +10,13 @@ from textual.message import Message
 from textual.widgets import Input
 
 from ctxchat.core.events import ApprovalRequested, Decision
+from ctxchat.ui.diff_preview import change_first, tally
 from ctxchat.ui.field import Field
 from ctxchat.ui.lines import Lines, Row, width_of
 from ctxchat.ui.pager import Pager
 
 ANSWERS = {"y": "Allow once", "a": "Allow for this session", "n": "Deny", "r": "Deny with a reason"}
+ROWS_AROUND = 12  # for its frame and answers, the composer, the meter and some of the transcript
 DIFF_STYLES = {"+": "outcome-success", "-": "outcome-failed", "@": "muted"}
 
 
@@ -95,11 +97,16 @@ class Approval(Vertical, can_focus=True):
         self.on_resize()
 
     def on_resize(self) -> None:
-        """At most half the screen, so that the transcript stays in view."""
-        width, height = self.app.size.width - 4, self.app.size.height
-        self._question.resize_to(min(3, len(self._question.rows(width))))
-        self._scope.resize_to(min(2, len(self._scope.rows(width))) if self.request.scope else 0)
-        rows, most = len(self._detail.rows(width)), max(3, height // 2 - 5)
+        width, height = max(4, self.app.size.width - 4), self.app.size.height
+        question = min(3, len(self._question.rows(width)))
+        scope = min(2, len(self._scope.rows(width))) if self.request.scope else 0
+        most = max(3, min(height - ROWS_AROUND - question - scope, height // 2))
+        if self.request.language == "diff":
+            self._detail.show(change_first(self.request.detail, max(1, width - 3), most))
+            self.border_title = tally(self.request.detail)
+        rows = len(self._detail.rows(width))
+        self._question.resize_to(question)
+        self._scope.resize_to(scope)
         self._detail.resize_to(min(rows, most))
         self.border_subtitle = f"{rows:,} lines, ↑↓ to read them all" if rows > most else ""
 

@@ -13,6 +13,7 @@ from textual.widget import Widget
 from ctxchat.core.chat import Chat
 from ctxchat.core.errors import UsageError
 from ctxchat.core.text import counted, well_formed
+from ctxchat.core.user_input import UserInput
 from ctxchat.ui import keys
 from ctxchat.ui.activity import Activity
 from ctxchat.ui.agenda import Agenda
@@ -28,6 +29,7 @@ QUIT_WINDOW = 2.0  # seconds in which a second Ctrl+C quits
 
 if TYPE_CHECKING:
     from ctxchat.ui.approval import Approval
+    from ctxchat.ui.composer.editor import OutsideEditor
 
 
 class ChatScreen(Screen[None], inherit_bindings=False):
@@ -39,7 +41,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.chat = chat
         self.transcript = Transcript(chat.session)
         self.agenda = Agenda()
-        self.menu = Menu(chat.folder)
+        self.menu = Menu(lambda: chat.folder)
         self.activity = Activity()
         self.composer = Composer(chat, self.menu)
         self.meter = Meter(chat.settings.model)
@@ -47,7 +49,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.doorman = Doorman(self.composer, above=self.activity)
         self._find_bar: Widget | None = None
         self._interrupted_at = -QUIT_WINDOW
-        self._cleared = ""
+        self._cleared = UserInput()
+        self.editing = asyncio.Lock()  # held while the outside editor has the terminal
+        self.editor: OutsideEditor | None = None
 
     def compose(self) -> ComposeResult:
         yield from (self.transcript, self.agenda, self.menu, self.activity)
@@ -58,6 +62,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def update_state(self) -> None:
         self.hints.show_keys(self._keys())
+        self.activity.show_shell(self.composer.is_shell)
         self.agenda.give_way(self.doorman.prompt is not None)
 
     def _keys(self) -> Keys:
@@ -68,6 +73,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         if (prompt := self.doorman.prompt) and prompt.is_attached:
             waiting = keys.APPROVAL if self.focused is prompt else keys.APPROVAL_SOON
             return keys.REASON if prompt.asking_why else waiting
+        if self.composer.is_shell:
+            return keys.SHELL
         if self.composer.chip_at_cursor:
             return keys.CHIP
         if len(self.agenda.queue) > self.activity.opening:  # the turn's own cannot be taken back
@@ -94,7 +101,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def on_choices_picked(self) -> None:
         if completion := self.menu.completion:
-            self.composer.complete(completion, run=True)
+            self.composer.complete(completion, run=True, chosen=True)
 
     def on_chip_area_paste_refused(self) -> None:
         limit = f"{LONGEST_PASTE:,} characters"
@@ -103,7 +110,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def on_composer_chip_opened(self, message: Composer.ChipOpened) -> None:
         from ctxchat.ui.screens.paste import LONGEST_EDITED, PasteSheet
 
-        if len(self.composer.text_of(message.chip)) > LONGEST_EDITED:
+        if len(message.chip.part.text) > LONGEST_EDITED:
             self.hints.flash("Too large to edit here. Ctrl+G opens it in your editor.", "warning")
         else:
             self.app.push_screen(PasteSheet(self.chat, self.composer, message.chip))
@@ -139,15 +146,15 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.chat.stop()
 
     async def action_interrupt(self) -> None:
-        if text := self.composer.selected_text or self.get_selected_text():
-            self._copy(self.composer.text_of(text), "the selection")
+        if text := self.composer.copy_selection() or self.get_selected_text():
+            self._copy(text, "the selection")
             self.clear_selection()
             self.composer.move_cursor(self.composer.cursor_location)
         elif time.monotonic() - self._interrupted_at < QUIT_WINDOW and not self.composer.text:
             self.composer.set_draft(self._cleared)  # it was cleared only on the way out
             self.app.call_later(self.app.action_quit)
         else:
-            self._interrupted_at, self._cleared = time.monotonic(), self.composer.draft
+            self._interrupted_at, self._cleared = time.monotonic(), self.composer.input
             if self._cleared:
                 self.composer.shelve()
             else:
@@ -178,16 +185,34 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.run_worker(finish())
 
     async def action_edit_outside(self) -> None:
-        from ctxchat.ui.composer.editor import edit
+        async with self.editing:
+            await self._edit_outside()
 
+    async def _edit_outside(self) -> None:
+        from ctxchat.ui.composer.editor import OutsideEditor
+
+        composer, draft = self.composer, self.composer.input
+        self.editor = editor = OutsideEditor(draft, on_save=self.chat.set_draft)
         try:
             # The chat goes on meanwhile; the batch keeps it from painting over the editor.
             with self.app.batch_update(), self.app.suspend():
-                editing = asyncio.ensure_future(asyncio.to_thread(edit, self.composer.draft))
+                editing = asyncio.ensure_future(editor.run())
                 await asyncio.wait([editing])  # raising in here would leave the app suspended
-            self.composer.set_draft(editing.result())
+            editing.result()
         except (UsageError, SuspendNotSupported) as error:
             self.hints.flash(str(error), "error")
+            if editor.saved != draft:
+                composer.sent.add(editor.saved)
+            self.chat.set_draft(composer.input)
+        else:
+            if editor.saved != draft:
+                # Text that came back from the queue meanwhile was put ahead of the draft.
+                returned = composer.input.slice(0, len(composer.draft) - len(draft.text))
+                parts = (*returned.parts, *editor.saved.parts)
+                composer.put(UserInput.of(UserInput(parts)).parts, (0, 0), composer.document.end)
+                self.chat.set_draft(composer.input)
+        finally:
+            self.editor = None
 
     def action_page(self, direction: int) -> None:
         self.transcript.page(direction)

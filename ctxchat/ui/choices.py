@@ -22,6 +22,7 @@ class Choices(Lines, Generic[Item]):
         super().__init__()
         self.items: Sequence[Item] = ()
         self.index = 0
+        self.moved = False  # the user picked the row, as opposed to it being the best match
         self.empty = empty
         self._paint = paint
         self._top = 0
@@ -31,7 +32,7 @@ class Choices(Lines, Generic[Item]):
         return self.items[self.index] if self.items else None
 
     def offer(self, items: Sequence[Item], index: int = 0) -> None:
-        self.items = items
+        self.items, self.moved = items, False
         self.choose(index)
 
     def choose(self, index: int) -> None:
@@ -40,6 +41,7 @@ class Choices(Lines, Generic[Item]):
         self.post_message(self.Moved())
 
     def move(self, rows: int) -> None:
+        self.moved = True
         self.choose(self.index + rows)
 
     def draw(self, width: int, height: int) -> list[Row]:
@@ -64,7 +66,7 @@ class Choices(Lines, Generic[Item]):
         if index == self.index:
             self.post_message(self.Picked())
         else:
-            self.choose(index)
+            self.move(index - self.index)
 
     def on_mouse_scroll_down(self) -> None:
         self.move(1)

@@ -1,8 +1,10 @@
 """Textual's POSIX driver, reading input through `InputParser`."""
 
 import codecs
+import io
 import os
 import select
+from typing import Any
 
 from textual import constants
 from textual.drivers.linux_driver import LinuxDriver
@@ -12,7 +14,23 @@ from ctxchat.ui.keyboard import InputParser
 EXIT_POLL = 0.1
 
 
+class _Terminal(io.FileIO):
+    """Discards output once the terminal is gone, where an error would end Textual's writer."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+            return len(data)
+
+
 class Driver(LinuxDriver):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
+        self._file = io.TextIOWrapper(terminal, "utf-8", "replace")
+
     def run_input_thread(self) -> None:
         parser = InputParser()
         decoder = codecs.getincrementaldecoder("utf-8")("replace")

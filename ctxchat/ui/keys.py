@@ -41,7 +41,7 @@ KEYS = (
         tuple((f"alt+{number}", f"copy('{number}')") for number in range(1, 10)),
     ),
     Key("Ctrl+R", "Pick or search sessions", (("ctrl+r", "app.open('sessions')"),)),
-    Key("Ctrl+P", "Command palette"),
+    Key("Ctrl+P", "Command palette", (("ctrl+p", "app.open('palette')"),)),
     Key("F1", "Help", (("f1", "app.open('help')"),)),
     Key(
         "Ctrl+C",
@@ -68,6 +68,7 @@ BUSY: Keys = (("Esc", "stop"), ("Enter", "queue"), _NEW_LINE, ("PgUp", "scroll")
 QUEUED: Keys = (("Esc", "stop"), ("↑", "edit the queued message"), ("Enter", "queue"))
 MENU: Keys = (("↑↓", "choose"), ("Tab", "complete"), ("Enter", "take"), ("Esc", "close"))
 CHIP: Keys = (("Enter", "send"), ("Tab", "edit the paste"), ("Backspace", "remove it"), _NEW_LINE)
+SHELL: Keys = (("Enter", "run this in the shell"), ("Space before the !", "send it as a message"))
 FIND: Keys = (("Enter ↑", "earlier"), ("↓", "later"), ("Esc", "close"))
 APPROVAL: Keys = (("←→", "choose"), ("Enter", "confirm"), ("↑↓", "scroll"), ("Esc", "stop"))
 APPROVAL_SOON: Keys = (("Pause typing", "to answer the question above"), ("Esc", "stop"))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 
 from ctxchat.core.chat import Chat
+from ctxchat.core.text import visible
 
 ESCAPE_WAIT_MS = 25  # for the rest of an escape sequence, before a lone ESC counts as the key
 MOST_FRAMES = 500  # a second; streams pace themselves, and a lone change should not wait a frame
@@ -22,7 +23,7 @@ def run(chat: Chat) -> int:
     sys.setswitchinterval(THREAD_SLICE)
     gc.disable()  # until the first frame: imports make many objects and no garbage
     asyncio.run(_serve(chat))
-    return 0
+    return 1 if chat.unsaved else 0
 
 
 def wants_kitty_keys(setting: bool | None, environment: Mapping[str, str]) -> bool:
@@ -43,8 +44,18 @@ async def _serve(chat: Chat) -> None:
     try:
         await app.run_async()
     finally:
-        await chat.close()
+        try:
+            await chat.close()
+        finally:
+            _print_unsaved(chat.unsaved)
     if app.bug:
         raise app.bug
     if chat.session.last_seq:
         print(f"To go on with this session: ctxchat --resume {chat.session.id}", file=sys.stderr)
+
+
+def _print_unsaved(texts: list[str]) -> None:
+    """The terminal is the last place where the text can be kept."""
+    if texts:
+        advice = "Your unsent text could not be saved; the disk may be full. Copy it from here:"
+        print(f"ctxchat: {advice}", *map(visible, texts), sep="\n\n", file=sys.stderr)

@@ -42,6 +42,23 @@ async def test_all_of_the_diff_can_be_read(start, writing):
         await user.sees("+line 99 [/]")
 
 
+@pytest.mark.parametrize("words", [3, 400], ids=["short lines", "long lines"])
+async def test_a_one_line_edit_shows_both_its_lines_at_80_by_24(start, mock, folder, words):
+    filler = "word " * words
+    path = folder / "settings for the payment gateway" / f"{'long-name-' * 8}.md"
+    path.parent.mkdir()
+    path.write_text("".join(f"{filler}port={n} {filler}\n" for n in range(20, 40)))
+    edit = ("edit_file", {"path": str(path), "old": "port=30", "new": "port=8080"})
+    mock.script = lambda seen: Answer(calls=[edit])
+    async with start() as user:
+        await user.send("change it")
+        await user.sees(READY, "+1 −1")
+        rows = [row.strip("│ ") for row in user.screen.split("\n")]
+        assert any(row.startswith("-") and "port=30" in row for row in rows), user.screen
+        assert any(row.startswith("+") and "port=8080" in row for row in rows), user.screen
+        print(user.screen)
+
+
 async def test_a_reason_reaches_the_model(start, mock, writing):
     async with start() as user:
         await user.send("write it")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ctxchat.core.entries import UserMessage
 from ctxchat.ui.keyboard import LONGEST_PASTE
 
 LOG = "".join(f"line {n}\tok\r\n" for n in range(5000))
@@ -122,7 +123,10 @@ async def test_a_message_may_start_with_a_path(start, mock):
         ("/session new\r", "/session new"),
         ("/pin\r", "/pin"),
         ("/compress \r", "/compress"),
-        ("/compress of\r", "/compress offline"),
+        ("/compress of\r\r", "/compress offline"),
+        ("/cont\r", "/context"),
+        ("/new\r", "/session new"),
+        ("/compact\r", "/compress"),
         ("/compress on the tests\r", "/compress on the tests"),
         ("/comp\x1b[B\r", "/compress offline"),
         ("/unp\t3\r", "/unpin 3"),
@@ -134,7 +138,48 @@ async def test_enter_runs_what_was_typed_or_chosen(start, keys, command):
         submitted = []
         user.chat.submit = submitted.append
         await user.type(keys)
-        assert submitted == [command]
+        assert [given.text for given in submitted] == [command]
+
+
+@pytest.mark.parametrize("opening", ["/", "\x10"], ids=["menu", "palette"])
+@pytest.mark.parametrize(
+    ("typed", "completed"),
+    [("offl", "/compress offline"), ("ret", "/retry"), ("q", "/quit"), ("fork", "/session fork ")],
+)
+async def test_an_abbreviation_only_completes_a_command_that_changes_something(
+    start, opening, typed, completed
+):
+    async with start() as user:
+        submitted = []
+        user.chat.submit = submitted.append
+        await user.type(opening)
+        await user.send(typed)
+        await user.until(lambda: user.draft == completed)
+        assert not submitted
+
+
+async def test_the_palette_runs_a_command_that_was_named_in_full(start, mock):
+    async with start() as user:
+        await user.ask("hello")
+        await user.type("keep\x10")
+        await user.send("retry")
+        await user.until(lambda: len(mock.requests) == 2)
+        assert user.draft == "keep"
+
+
+async def test_completion_follows_the_folder_of_the_open_session(start, folder, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    (other / "theirs.txt").touch()
+    (folder / "these.txt").touch()
+    async with start() as user:
+        session = user.chat.store.create(other)
+        session.append(UserMessage("hello"))
+        session.close()
+        await user.ask(f"/session resume {session.id}")
+        await user.type("@the")
+        await user.sees("theirs.txt")
+        assert "these.txt" not in user.screen
 
 
 async def test_esc_closes_the_menu_and_keeps_the_text(start):

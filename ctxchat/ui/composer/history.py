@@ -2,33 +2,41 @@
 
 from ctxchat.core.entries import UserMessage
 from ctxchat.core.store.session import Session
+from ctxchat.core.user_input import UserInput
 
 
 class History:
     def __init__(self, session: Session) -> None:
         self._session: Session | None = session  # until its messages are first wanted
-        self._texts: list[str] = []
+        self._inputs: list[UserInput] = []
         self._back = 0  # steps from the newest; 0 while not browsing
 
     @property
-    def shown(self) -> str:
-        return self._texts[-self._back] if self._back else ""
+    def shown(self) -> UserInput:
+        return self._inputs[-self._back] if self._back else UserInput()
 
-    def add(self, text: str) -> None:
-        self._texts = [*(known for known in self._texts if known != text), text]
+    def add(self, given: UserInput) -> None:
+        self._inputs = _newest_of_each([*self._inputs, given])
         self._back = 0
 
     def rewind(self) -> None:
         self._back = 0
 
-    def step(self, back: int) -> str:
-        """Goes that many texts back; past the newest is the empty text."""
+    def step(self, back: int) -> UserInput:
+        """Goes that many inputs back; past the newest is the empty one."""
         self._load()
-        self._back = max(0, min(self._back + back, len(self._texts)))
+        self._back = max(0, min(self._back + back, len(self._inputs)))
         return self.shown
 
     def _load(self) -> None:
         if self._session:
             entries = self._session.entries(kinds=(UserMessage,))
-            texts = [e.text for e in entries if isinstance(e, UserMessage) and e.text] + self._texts
-            self._texts, self._session = list(dict.fromkeys(reversed(texts)))[::-1], None
+            logged = [e.input for e in entries if isinstance(e, UserMessage) and e.text]
+            self._inputs, self._session = _newest_of_each(logged + self._inputs), None
+
+
+def _newest_of_each(inputs: list[UserInput]) -> list[UserInput]:
+    newest: dict[str, UserInput] = {}
+    for given in reversed(inputs):
+        newest.setdefault(given.text, given)
+    return list(newest.values())[::-1]

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from ctxchat.core.commands.parse import ALIASES
 from ctxchat.core.commands.table import COMMANDS
 from ctxchat.ui.choices import Choices
 from ctxchat.ui.lines import Row, column, fit
@@ -20,19 +22,32 @@ class Completion(NamedTuple):
     text: str
     label: str
     summary: str = ""
-    runs: bool = False  # it is a whole command as it stands
+    whole: bool = False  # it is a command that needs no argument
+    exact: bool = False  # its name was typed in full
+    read_only: bool = False
+
+    def may_run(self, *, chosen: bool) -> bool:
+        """An abbreviation alone never runs a command that changes something."""
+        return self.whole and (self.exact or self.read_only or chosen)
 
 
 def commands_for(typed: str) -> list[Completion]:
     """Those that begin with it, an exact match first; failing that, those with such a word."""
     start = typed[1:].lower()
-    found = [command for command in COMMANDS if f"{command.name} ".startswith(start)]
+    name = ALIASES.get(start.strip(), start.strip())
+    found = [c for c in COMMANDS if f"{c.name} ".startswith(start) or c.name == name]
     found = found or [command for command in COMMANDS if f" {start}" in command.name]
     return [
         Completion(
-            typed, f"/{c.name}{' ' * bool(c.arguments)}", c.usage, c.summary, not c.needs_argument
+            typed,
+            f"/{command.name}{' ' * bool(command.arguments)}",
+            command.usage,
+            command.summary,
+            whole=not command.needs_argument,
+            exact=command.name == name,
+            read_only=command.read_only,
         )
-        for c in sorted(found, key=lambda command: command.name != start.strip())
+        for command in sorted(found, key=lambda command: command.name != name)
     ]
 
 
@@ -53,7 +68,7 @@ def _mention(path: str) -> str:
     return f'@"{path}" ' if " " in path else f"@{path} "
 
 
-def _paint(completion: Completion, width: int) -> Row:
+def paint(completion: Completion, width: int) -> Row:
     if not completion.summary:
         return [(fit(completion.label, width), "")]
     summary = fit(completion.summary, width - USAGE_CELLS)
@@ -61,8 +76,8 @@ def _paint(completion: Completion, width: int) -> Row:
 
 
 class Menu(Choices[Completion]):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(_paint)
+    def __init__(self, folder: Callable[[], Path]) -> None:
+        super().__init__(paint)
         self._folder = folder
         self._typed = ""
         self._searching = False
@@ -86,7 +101,7 @@ class Menu(Choices[Completion]):
         searched = ""
         while self._typed != searched and self._typed.startswith("@"):
             searched = self._typed
-            found = await asyncio.to_thread(paths_for, searched, self._folder)
+            found = await asyncio.to_thread(paths_for, searched, self._folder())
             if searched == self._typed:
                 self._list(found)
         self._searching = False

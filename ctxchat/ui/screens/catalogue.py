@@ -3,13 +3,13 @@
 from typing import Literal, assert_never
 
 from ctxchat.core.chat import Chat
-from ctxchat.ui.composer.area import Area
+from ctxchat.ui.composer.view import Composer
 from ctxchat.ui.screens.sheet import Sheet
 
-SheetName = Literal["help", "sessions", "models", "setup", "context", "tools"]
+SheetName = Literal["help", "sessions", "models", "setup", "context", "tools", "palette"]
 
 
-def sheet_for(name: SheetName, argument: str, chat: Chat, composer: Area) -> Sheet:
+def sheet_for(name: SheetName, argument: str, chat: Chat, composer: Composer) -> Sheet:
     match name:
         case "help":
             from ctxchat.ui.screens.help import HelpSheet
@@ -35,5 +35,9 @@ def sheet_for(name: SheetName, argument: str, chat: Chat, composer: Area) -> She
             from ctxchat.ui.screens.tools import ToolSheet
 
             return ToolSheet(chat)
+        case "palette":
+            from ctxchat.ui.screens.palette import PaletteSheet
+
+            return PaletteSheet(chat, composer)
         case _:
             assert_never(name)

@@ -8,7 +8,7 @@ from textual.widget import Widget
 from ctxchat.core.chat import Chat
 from ctxchat.ui.composer.area import Area
 from ctxchat.ui.composer.chips import ChipArea
-from ctxchat.ui.composer.pastes import as_copied
+from ctxchat.ui.composer.pastes import Chip, as_copied
 from ctxchat.ui.screens.sheet import Sheet
 
 LONGEST_EDITED = 500_000  # characters; the text area takes about a second for each million
@@ -25,10 +25,10 @@ class PasteArea(Area):
 
 
 class PasteSheet(Sheet):
-    def __init__(self, chat: Chat, composer: ChipArea, chip: str) -> None:
+    def __init__(self, chat: Chat, composer: ChipArea, chip: Chip) -> None:
         super().__init__(chat, "Edit the paste", (("Esc", "done"), ("Ctrl+Z", "undo")))
         self._composer, self._chip = composer, chip
-        self._area = PasteArea(composer.text_of(chip))
+        self._area = PasteArea(chip.part.text)
         self._opened_with = self._area.text
 
     def contents(self) -> Iterable[Widget]:
