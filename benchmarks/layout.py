@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ctxchat.core.entries import AssistantMessage, Entry, UserMessage
 from ctxchat.core.events import EntryLogged, TextDelta
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.store import Store
 from ctxchat.ui.transcript.flow import Flow
 from ctxchat.ui.transcript.layout import lay_out
@@ -43,7 +43,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
 
 
 @contextmanager
-def session_of(entries: list[Entry]) -> Iterator[Session]:
+def session_of(entries: list[Entry]) -> Iterator[StoredSession]:
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
         session = store.create(Path(folder))
@@ -54,7 +54,7 @@ def session_of(entries: list[Entry]) -> Iterator[Session]:
         store.close()
 
 
-def view_of(session: Session) -> Viewport:
+def view_of(session: StoredSession) -> Viewport:
     viewport = Viewport(Flow(session))
     viewport.resize(120, 40)
     return viewport

@@ -19,8 +19,8 @@ from pathlib import Path
 
 from benchmarks.recall_chats import LANGUAGES, Fact, Language, Script
 from ctxchat.core.chat import Chat
+from ctxchat.core.config.settings import RecallSettings, Settings
 from ctxchat.core.entries import Compression
-from ctxchat.core.settings import RecallSettings, Settings
 from ctxchat.core.store.store import Store
 from tests.support.mock import Answer, Mock, Seen
 
@@ -69,12 +69,12 @@ class Trial:
         facts = []
         while self.result.compressions < compressions:
             turn = script.turn(plant=self.result.compressions < compressions - 2)
-            name = f"{self._chat.session.last_seq}.log"
+            name = f"{self._chat.stored.last_seq}.log"
             (self._chat.folder / name).write_text(turn.file, encoding="utf-8")
             reading = [Answer(calls=[("read_file", {"path": name})])] if turn.file else []
             assert await self._say(turn.message, *reading, Answer(turn.reply, chunk=400)), "unsent"
             facts += [turn.fact] if turn.fact else []
-            ended = self._chat.session.entries(kinds=(Compression,))
+            ended = self._chat.stored.entries(kinds=(Compression,))
             self.result.compressions = sum(one.state == "success" for one in ended)
         return facts
 

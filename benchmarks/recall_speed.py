@@ -16,13 +16,13 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.recall_chats import LANGUAGES, Script
-from ctxchat.core.budget.vocabulary import encoder
+from ctxchat.core.budget.encodings import encoder
 from ctxchat.core.context.recall.automatic import Scope, recall
 from ctxchat.core.entries import ToolResult
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.store.importing import import_file
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.store import Store
+from ctxchat.core.store.transfer.importing import import_file
 
 BUDGET = 6000
 
@@ -65,7 +65,7 @@ def measure(store: Store, language: str, messages: int) -> dict[str, float]:
     }
 
 
-def large_result(session: Session, text: str) -> dict[str, float]:
+def large_result(session: StoredSession, text: str) -> dict[str, float]:
     result = partial(ToolResult, ToolCall("1", "shell", "{}"), "cut")
     return {
         "store_2m_characters_ms": milliseconds(

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from benchmarks.recall_chats import CHINESE, ENGLISH, Script
 from benchmarks.recall_speed import chat, milliseconds
-from ctxchat.core.store.importing import import_file
 from ctxchat.core.store.store import Store
+from ctxchat.core.store.transfer.importing import import_file
 
 SEARCHES = ("", "the", "bil", "billing port", "/etc/keys", "absent", "服务", "连接池")
 

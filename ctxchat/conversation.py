@@ -11,11 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxchat import flags
-from ctxchat.core import config, paths
+from ctxchat.core import paths
 from ctxchat.core.chat import Chat
+from ctxchat.core.config import load
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import UsageError
-from ctxchat.core.settings import Settings
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.store import Store
 
 
@@ -35,7 +36,7 @@ def run(args: argparse.Namespace, tell: Callable[[str], None]) -> int:
 
 
 def _settings(args: argparse.Namespace) -> Settings:
-    settings = config.load_settings(flags.overrides(args))
+    settings = load.load_settings(flags.overrides(args))
     allowed = (*settings.tools.allow, *args.allow)
     return replace(settings, tools=replace(settings.tools, allow=allowed))
 
@@ -57,7 +58,7 @@ def _headless(args: argparse.Namespace, tell: Callable[[str], None]) -> Callable
 
 def _session(
     store: Store, folder: Path, args: argparse.Namespace, tell: Callable[[str], None]
-) -> Session:
+) -> StoredSession:
     if args.resume is not None:
         return store.open(args.resume)
     if args.latest:

@@ -10,15 +10,16 @@ from contextlib import closing
 from typing import Literal, NamedTuple
 
 from ctxchat import __version__
-from ctxchat.core import config, paths
+from ctxchat.core import paths
+from ctxchat.core.config import load
+from ctxchat.core.config.presets import EMBEDDED
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import CtxchatError, NoModelError
-from ctxchat.core.providers import catalog, embedded, reach, setup
+from ctxchat.core.providers import availability, catalog, embedded, setup
 from ctxchat.core.providers.connect import connect
 from ctxchat.core.providers.embedded import library
 from ctxchat.core.providers.embedded.process import INSTALL_HINT, installed
-from ctxchat.core.providers.endpoint import split_model
-from ctxchat.core.providers.presets import EMBEDDED
-from ctxchat.core.settings import Settings
+from ctxchat.core.providers.endpoints.endpoint import split_model
 from ctxchat.core.store.store import Store
 from ctxchat.core.text import counted, visible
 
@@ -55,7 +56,7 @@ async def _findings(overrides: Mapping[str, object]) -> AsyncIterator[Finding]:
     yield Finding("ok", "ctxchat", f"{__version__} on {platform.system()}, {system}")
     yield _sessions()
     try:
-        settings = config.load_settings(overrides)
+        settings = load.load_settings(overrides)
     except CtxchatError as error:
         yield _problem("settings", error)
         return
@@ -127,13 +128,13 @@ async def _providers(settings: Settings) -> list[Finding]:
         names = await catalog.providers(settings)
     except CtxchatError as error:
         return [_problem("keyring", error)]
-    answers = await asyncio.gather(*(reach.ask(settings, name, _SECONDS) for name in names))
+    answers = await asyncio.gather(*(availability.ask(settings, name, _SECONDS) for name in names))
     return [_provider(settings, asked) for asked in answers]
 
 
-def _provider(settings: Settings, asked: reach.Asked) -> Finding:
+def _provider(settings: Settings, asked: availability.Asked) -> Finding:
     """Only the model in use can be a problem; a provider that is down is otherwise a note."""
-    variable = reach.key_variable(settings, asked.provider)
+    variable = availability.key_variable(settings, asked.provider)
     key = f" (key in {variable})" if variable else ""
     if asked.problem:
         return Finding("note", asked.provider, f"{asked.problem}{key}")

@@ -124,7 +124,7 @@ def _add_commands(parser: _Parser) -> dict[str, _Parser]:
 
 def _refuse(words: Sequence[str], parser: _Parser, commands: dict[str, _Parser]) -> NoReturn:
     """Names a stray flag or command, but never a value, which could be a key."""
-    from ctxchat.core.schema import nearest
+    from ctxchat.core.config.validation import nearest
 
     known = parser._option_string_actions
     flags = (word.partition("=")[0] for word in words if word.startswith("-") and word != "-")

@@ -47,7 +47,7 @@ async def _run(chat: Chat, given: UserInput, write: Callable[[Event], None]) -> 
         working.cancel()
         status = await closing
     if not had_a_turn:
-        write(TurnEnded(_OUTCOMES.get(status, "error"), chat.session.id))
+        write(TurnEnded(_OUTCOMES.get(status, "error"), chat.stored.id))
     return status
 
 

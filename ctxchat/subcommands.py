@@ -31,14 +31,14 @@ def _sessions(store: Store, args: argparse.Namespace) -> None:
 
 
 def _import(store: Store, args: argparse.Namespace) -> None:
-    from ctxchat.core.store.importing import import_file
+    from ctxchat.core.store.transfer.importing import import_file
 
     for session_id in import_file(store, Path(args.file), paths.working_folder()):
         print(session_id)
 
 
 def _export(store: Store, args: argparse.Namespace) -> None:
-    from ctxchat.core.store.exporting import export
+    from ctxchat.core.store.transfer.exporting import export
 
     with closing(store.read(args.id)) as session:
         pieces = export(session, args.format)

@@ -73,7 +73,7 @@ async def play(folder: Path, mock: Mock) -> str:
         async with app.run_test(size=SIZE) as pilot:
             user = User(app, pilot)
             await user.ask("Duplicate charges after the outage")
-            while not chat.session.entries(kinds=(Compression,)):
+            while not chat.stored.entries(kinds=(Compression,)):
                 await user.ask("Go on.")
             await user.ask("Why do the retries flood the gateway?")
             await user.type("Apply it, and add a test for the 30 s window")

@@ -12,9 +12,9 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.files.completion import complete_path
 from ctxchat.core.files.decoding import file_encoding, with_newlines
 from ctxchat.core.files.diffs import line_count
-from ctxchat.core.files.guard import locate
 from ctxchat.core.files.media import read_media
-from ctxchat.core.files.opening import MOST_TEXT, read_bytes
+from ctxchat.core.files.opening import MAX_TEXT_BYTES, read_bytes
+from ctxchat.core.files.places import locate
 from ctxchat.core.files.redaction import NO_KEYS, Redactor
 from ctxchat.core.files.versions import content_hash
 from ctxchat.core.messages import Image
@@ -88,7 +88,7 @@ def _read(
         if media is not None:
             return Attachment(name, redactor.hide(media))
         advice = "Name it without the @, and the model can search it and read it in parts."
-        return _text(place.path, name, read_bytes(path, MOST_TEXT, advice), redactor)
+        return _text(place.path, name, read_bytes(path, MAX_TEXT_BYTES, advice), redactor)
     except UsageError as error:
         return str(error)
 

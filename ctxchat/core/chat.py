@@ -9,33 +9,40 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import CtxchatError
+from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalRequested, Decision, Event, TextReturned
-from ctxchat.core.outlet import Outlet
-from ctxchat.core.settings import Settings
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.store import Store
 from ctxchat.core.tasks import Tasks
 from ctxchat.core.text import well_formed
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.context.inspection import Inspection
-    from ctxchat.core.engine.desk import Desk
+    from ctxchat.core.engine.engine import Desk
     from ctxchat.core.providers.setup import Choice
     from ctxchat.core.tools.toolbox import ToolCost
 
 
 class Chat:
     def __init__(
-        self, settings: Settings, folder: Path, store: Store, session: Session, *, interactive: bool
+        self,
+        settings: Settings,
+        folder: Path,
+        store: Store,
+        session: StoredSession,
+        *,
+        interactive: bool,
     ) -> None:
         self._started_in = folder
         self.store = store
         self.interactive = interactive
         self._settings = settings
         self._first_session = session
-        self._outlet = Outlet()
+        self._outlet = EventQueue()
         self._tasks = Tasks(self._outlet.fail)
         self._in_order = asyncio.Lock()
         self._opening: asyncio.Task[Desk] | None = None
@@ -48,13 +55,13 @@ class Chat:
         return self._desk.models.settings if self._desk else self._settings
 
     @property
-    def session(self) -> Session:
-        return self._desk.open.journal.session if self._desk else self._first_session
+    def stored(self) -> StoredSession:
+        return self._desk.open.journal.stored if self._desk else self._first_session
 
     @property
     def folder(self) -> Path:
         """Where the open session works."""
-        return self._desk.folder if self._desk else self.session.working_folder(self._started_in)
+        return self._desk.folder if self._desk else self.stored.working_folder(self._started_in)
 
     @property
     def unsaved(self) -> list[str]:
@@ -117,8 +124,8 @@ class Chat:
         await asyncio.shield(self._closing)
 
     async def _open(self) -> "Desk":
-        await asyncio.to_thread(importlib.import_module, "ctxchat.core.engine.desk")
-        from ctxchat.core.engine.desk import Desk
+        await in_thread(importlib.import_module, "ctxchat.core.engine.engine")
+        from ctxchat.core.engine.engine import Desk
 
         desk = Desk(self._settings, self._started_in, self.store, self._outlet, self.interactive)
         try:

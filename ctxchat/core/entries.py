@@ -164,7 +164,7 @@ class Note(Logged, frozen=True, tag="note"):
     level: Level = "info"
 
 
-Said = UserMessage | AssistantMessage | ToolResult | Recalled
+MessageEntry = UserMessage | AssistantMessage | ToolResult | Recalled
 Change = (
     Compression
     | Undone
@@ -177,4 +177,4 @@ Change = (
     | SystemPromptSet
     | ToolsChanged
 )
-Entry = Said | Change | Note
+Entry = MessageEntry | Change | Note

@@ -9,7 +9,7 @@ from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.user_input import Span, UserInput
 
 TurnOutcome = Literal["done", "cancelled", "blocked", "error"]
-Part = Literal[
+Category = Literal[
     "system",
     "tools",
     "summary",
@@ -24,34 +24,34 @@ Part = Literal[
 Screen = Literal["help", "sessions", "models", "setup", "context", "tools", "find", "copy", "theme"]
 
 
-class Told(Struct, frozen=True, tag_field="type"):
+class BaseEvent(Struct, frozen=True, tag_field="type"):
     pass
 
 
-class SessionOpened(Told, frozen=True, tag="session_opened"):
-    """The front end starts afresh, and reads history from `chat.session` as it needs it."""
+class SessionOpened(BaseEvent, frozen=True, tag="session_opened"):
+    """The front end starts afresh, and reads history from `chat.stored` as it needs it."""
 
     session: str
 
 
-class StatusChanged(Told, frozen=True, tag="status"):
+class StatusChanged(BaseEvent, frozen=True, tag="status"):
     model: str  # empty until one is chosen
     title: str
     plan: str
     cost: float | None  # US dollars; None while no price is known
 
 
-class EntryLogged(Told, frozen=True, tag="entry"):
+class EntryLogged(BaseEvent, frozen=True, tag="entry"):
     """An assistant message replaces whatever was streamed for it."""
 
     entry: Entry
 
 
-class TurnStarted(Told, frozen=True, tag="turn_started"):
+class TurnStarted(BaseEvent, frozen=True, tag="turn_started"):
     pass
 
 
-class Budget(Told, frozen=True, tag="budget"):
+class Budget(BaseEvent, frozen=True, tag="budget"):
     """The size of a chat request that is about to be sent."""
 
     tokens: int
@@ -59,10 +59,10 @@ class Budget(Told, frozen=True, tag="budget"):
     window: int
     room: int
     exact: bool
-    parts: dict[Part, int]
+    parts: dict[Category, int]
 
 
-class MeterMoved(Told, frozen=True, tag="meter"):
+class MeterMoved(BaseEvent, frozen=True, tag="meter"):
     """The size of the next request as things stand, with the draft and the streaming reply."""
 
     budget: Budget
@@ -71,22 +71,22 @@ class MeterMoved(Told, frozen=True, tag="meter"):
     breaker_open: bool
 
 
-class TextDelta(Told, frozen=True, tag="text"):
+class TextDelta(BaseEvent, frozen=True, tag="text"):
     text: str
 
 
-class ReasoningDelta(Told, frozen=True, tag="reasoning"):
+class ReasoningDelta(BaseEvent, frozen=True, tag="reasoning"):
     text: str
 
 
-class Working(Told, frozen=True, tag="working"):
+class Working(BaseEvent, frozen=True, tag="working"):
     """Slow work with no output yet, such as a download. An empty label ends it."""
 
     label: str
     fraction: float | None = None
 
 
-class Retrying(Told, frozen=True, tag="retrying"):
+class Retrying(BaseEvent, frozen=True, tag="retrying"):
     """Comes only before a reply's first delta."""
 
     seconds: float
@@ -94,16 +94,16 @@ class Retrying(Told, frozen=True, tag="retrying"):
     reason: str
 
 
-class ToolStarted(Told, frozen=True, tag="tool_started"):
+class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
     call: ToolCall
 
 
-class ToolPrinted(Told, frozen=True, tag="tool_output"):
+class ToolPrinted(BaseEvent, frozen=True, tag="tool_output"):
     call_id: str
     tail: str  # the last few lines so far, replacing the ones before
 
 
-class ApprovalRequested(Told, frozen=True, tag="approval_requested"):
+class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     """Answered with `chat.answer(event, decision)`."""
 
     call: ToolCall
@@ -118,22 +118,22 @@ class Decision(Value, frozen=True):
     reason: str = ""
 
 
-class ApprovalClosed(Told, frozen=True, tag="approval_closed"):
+class ApprovalClosed(BaseEvent, frozen=True, tag="approval_closed"):
     call_id: str
 
 
-class TurnEnded(Told, frozen=True, tag="turn_ended"):
+class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
     outcome: TurnOutcome
     session: str
 
 
-class CompressionProgressed(Told, frozen=True, tag="compression_progress"):
+class CompressionProgressed(BaseEvent, frozen=True, tag="compression_progress"):
     """The first of these announces a compression; `CompressionEnded` follows the last."""
 
     step: str
 
 
-class CompressionEnded(Told, frozen=True, tag="compression"):
+class CompressionEnded(BaseEvent, frozen=True, tag="compression"):
     """Follows the `EntryLogged` that carries its card."""
 
     state: Outcome
@@ -143,11 +143,11 @@ class CompressionEnded(Told, frozen=True, tag="compression"):
     reason: str
 
 
-class QueueChanged(Told, frozen=True, tag="queue"):
+class QueueChanged(BaseEvent, frozen=True, tag="queue"):
     texts: tuple[str, ...]
 
 
-class TextReturned(Told, frozen=True, tag="text_returned"):
+class TextReturned(BaseEvent, frozen=True, tag="text_returned"):
     """Text for the composer, ahead of what is there: a draft, or a message that was not sent."""
 
     text: str
@@ -158,24 +158,24 @@ class TextReturned(Told, frozen=True, tag="text_returned"):
         return UserInput.restored(self.text, self.spans)
 
 
-class Noticed(Told, frozen=True, tag="notice"):
+class Noticed(BaseEvent, frozen=True, tag="notice"):
     text: str
     level: Level = "info"
 
 
-class Reported(Told, frozen=True, tag="report"):
+class Reported(BaseEvent, frozen=True, tag="report"):
     """What a command prints: plain text for people, and the same as data."""
 
     text: str
     data: Any = None
 
 
-class ScreenRequested(Told, frozen=True, tag="screen"):
+class ScreenRequested(BaseEvent, frozen=True, tag="screen"):
     screen: Screen
     argument: str = ""
 
 
-class QuitRequested(Told, frozen=True, tag="quit"):
+class QuitRequested(BaseEvent, frozen=True, tag="quit"):
     pass
 
 

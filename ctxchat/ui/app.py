@@ -12,7 +12,7 @@ from ctxchat.core.errors import CtxchatError
 from ctxchat.core.user_input import UserInput
 from ctxchat.ui.chat_screen import ChatScreen
 from ctxchat.ui.composer.history import History
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.screens.dialog import Dialog
 from ctxchat.ui.terminal import THEMES, TerminalApp
 
 
@@ -46,7 +46,7 @@ class ChatApp(TerminalApp):
                 return  # its screens are being taken down
             self._show(event)
             self.main.update_state()
-            if isinstance(self.screen, Sheet):
+            if isinstance(self.screen, Dialog):
                 self.screen.hear(event)
 
     def _show(self, event: e.Event) -> None:
@@ -107,15 +107,15 @@ class ChatApp(TerminalApp):
 
     def _show_session(self) -> None:
         main = self.main
-        main.transcript.open(self.chat.session)
-        main.composer.sent = History(self.chat.session)
+        main.transcript.open(self.chat.stored)
+        main.composer.sent = History(self.chat.stored)
         main.doorman.withdraw()
         self._save_draft()
         if sought := self._then_find:
             self._then_find = ""
             main.action_find(sought)
 
-    def on_sheet_commanded(self, message: Sheet.Commanded) -> None:
+    def on_dialog_commanded(self, message: Dialog.Commanded) -> None:
         self._commanded, self._then_find = message.text, message.then_find
         self.chat.submit(message.text)
 
@@ -145,7 +145,7 @@ class ChatApp(TerminalApp):
                     self.push_screen(sheet)
 
     def _switch_theme(self, name: str) -> None:
-        from ctxchat.core import config
+        from ctxchat.core.config import load
 
         name = name or next(other for other in THEMES if other != self.theme)
         if name not in THEMES:
@@ -153,7 +153,7 @@ class ChatApp(TerminalApp):
             return
         self.theme = name
         try:
-            config.remember("ui.theme", name)
+            load.remember("ui.theme", name)
         except CtxchatError as error:
             self.main.transcript.show(e.Noticed(str(error), "warning"))
 

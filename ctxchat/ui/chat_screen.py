@@ -13,23 +13,24 @@ from textual.widget import Widget
 from ctxchat.core.chat import Chat
 from ctxchat.core.errors import UsageError
 from ctxchat.core.text import counted, well_formed
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 from ctxchat.ui import keys
-from ctxchat.ui.activity import Activity
-from ctxchat.ui.agenda import Agenda
 from ctxchat.ui.composer.menu import Menu
-from ctxchat.ui.composer.view import Composer
-from ctxchat.ui.doorman import Doorman
-from ctxchat.ui.hints import Hints, Keys
+from ctxchat.ui.composer.widget import Composer
 from ctxchat.ui.keyboard import LONGEST_PASTE
-from ctxchat.ui.meter import Meter
-from ctxchat.ui.transcript.view import Transcript
+from ctxchat.ui.transcript.widget import Transcript
+from ctxchat.ui.widgets.activity import Activity
+from ctxchat.ui.widgets.approval_queue import ApprovalQueue
+from ctxchat.ui.widgets.hints import Hints, Keys
+from ctxchat.ui.widgets.meter import Meter
+from ctxchat.ui.widgets.plan_and_queue import PlanAndQueue
 
 QUIT_WINDOW = 2.0  # seconds in which a second Ctrl+C quits
 
 if TYPE_CHECKING:
-    from ctxchat.ui.approval import Approval
     from ctxchat.ui.composer.editor import OutsideEditor
+    from ctxchat.ui.widgets.approval import Approval
 
 
 class ChatScreen(Screen[None], inherit_bindings=False):
@@ -39,14 +40,14 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def __init__(self, chat: Chat) -> None:
         super().__init__()
         self.chat = chat
-        self.transcript = Transcript(chat.session)
-        self.agenda = Agenda()
+        self.transcript = Transcript(chat.stored)
+        self.agenda = PlanAndQueue()
         self.menu = Menu(lambda: chat.folder)
         self.activity = Activity()
         self.composer = Composer(chat, self.menu)
         self.meter = Meter(chat.settings.model)
         self.hints = Hints(keys.IDLE)
-        self.doorman = Doorman(self.composer, above=self.activity)
+        self.doorman = ApprovalQueue(self.composer, above=self.activity)
         self._find_bar: Widget | None = None
         self._interrupted_at = -QUIT_WINDOW
         self._cleared = UserInput()
@@ -108,12 +109,12 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.hints.flash(f"Not pasted: over {limit}. Attach it as a file with @path.", "error")
 
     def on_composer_chip_opened(self, message: Composer.ChipOpened) -> None:
-        from ctxchat.ui.screens.paste import LONGEST_EDITED, PasteSheet
+        from ctxchat.ui.screens.paste import LONGEST_EDITED, PasteDialog
 
         if len(message.chip.part.text) > LONGEST_EDITED:
             self.hints.flash("Too large to edit here. Ctrl+G opens it in your editor.", "warning")
         else:
-            self.app.push_screen(PasteSheet(self.chat, self.composer, message.chip))
+            self.app.push_screen(PasteDialog(self.chat, self.composer, message.chip))
 
     def on_approval_answered(self, message: "Approval.Answered") -> None:
         if self.doorman.prompt and self.doorman.prompt.request is message.request:
@@ -135,7 +136,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self._find_bar = None
 
     def action_find(self, text: str = "") -> None:
-        from ctxchat.ui.find import FindBar
+        from ctxchat.ui.widgets.find_bar import FindBar
 
         self.on_find_bar_closed()
         self._find_bar = FindBar(self.transcript, text)
@@ -178,7 +179,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         from ctxchat.ui.clipboard import copy_to_system
 
         async def finish() -> None:
-            self.hints.flash(*await asyncio.to_thread(copy_to_system, text, what))
+            self.hints.flash(*await in_thread(copy_to_system, text, what))
 
         text = well_formed(text)
         self.app.copy_to_clipboard(text)

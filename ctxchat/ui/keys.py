@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
 
-from ctxchat.ui.hints import Keys
+from ctxchat.ui.widgets.hints import Keys
 
 
 class Key(NamedTuple):

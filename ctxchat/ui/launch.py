@@ -50,8 +50,8 @@ async def _serve(chat: Chat) -> None:
             _print_unsaved(chat.unsaved)
     if app.bug:
         raise app.bug
-    if chat.session.last_seq:
-        print(f"To go on with this session: ctxchat --resume {chat.session.id}", file=sys.stderr)
+    if chat.stored.last_seq:
+        print(f"To go on with this session: ctxchat --resume {chat.stored.id}", file=sys.stderr)
 
 
 def _print_unsaved(texts: list[str]) -> None:

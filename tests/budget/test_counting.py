@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiktoken_ext import openai_public
 
-from ctxchat.core.budget import vocabulary, weights
-from ctxchat.core.budget.counter import Counter
+from ctxchat.core.budget import encodings, weights
+from ctxchat.core.budget.counter import TokenCounter
 from ctxchat.core.budget.limits import Limits
 from ctxchat.core.budget.weights import Weight, weigh
-from ctxchat.core.context.large import shorten
+from ctxchat.core.context.truncation import shorten
 from tests.support import filler
 from tests.support.mock import count_pieces
 from tests.support.talk import Talk, conversation
@@ -22,12 +22,12 @@ quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 @pytest.mark.parametrize("name", ["cl100k_base", "o200k_base"])
 def test_the_bundled_vocabularies_are_tiktokens_own(name, monkeypatch):
-    tokens = vocabulary.tokens_by_rank(name)
+    tokens = encodings.tokens_by_rank(name)
     original = b"".join(b"%s %d\n" % (base64.b64encode(t), n) for n, t in enumerate(tokens))
     definition = getattr(openai_public, name)
     assert hashlib.sha256(original).hexdigest() in inspect.getsource(definition)
     monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda *_, **__: {})
-    assert definition()["pat_str"] == vocabulary._PATTERNS[name]
+    assert definition()["pat_str"] == encodings._PATTERNS[name]
 
 
 @pytest.mark.parametrize("character", ["a", " ", "上"])
@@ -51,11 +51,14 @@ def test_the_reserve_and_the_room(limits, reserve, room):
 
 
 def test_the_margin_is_on_the_estimated_part_only_and_narrows_with_experience():
-    counter, seen = Counter("", known_encoding=False), weigh(filler.chinese(900), "cl100k_base")
+    counter, seen = (
+        TokenCounter("", known_encoding=False),
+        weigh(filler.chinese(900), "cl100k_base"),
+    )
     more = seen.plus(weigh(filler.chinese(900, 1), "cl100k_base"))
     first = counter.count(seen, [b"a"])
     counter.observe(seen, [b"a"], 1300)
-    counter = Counter(counter.saved(), known_encoding=False)
+    counter = TokenCounter(counter.saved(), known_encoding=False)
     same, grown = counter.count(seen, [b"a"]), counter.count(more, [b"a", b"b"])
     assert (same.tokens, same.at_most) == (1300, 1300)
     assert grown.tokens == pytest.approx(2600, rel=0.03)
@@ -63,7 +66,7 @@ def test_the_margin_is_on_the_estimated_part_only_and_narrows_with_experience():
 
 
 def test_thrift_with_one_kind_of_text_does_not_open_the_gate_for_another():
-    counter, blob, log = Counter("", known_encoding=False), filler.blob(900), filler.log(100)
+    counter, blob, log = TokenCounter("", known_encoding=False), filler.blob(900), filler.log(100)
     counter.observe(weigh(blob, "cl100k_base"), [b"a"], count_pieces(blob))
     assert counter.count(weigh(log, "cl100k_base"), [b"b"]).at_most >= count_pieces(log)
 
@@ -71,7 +74,7 @@ def test_thrift_with_one_kind_of_text_does_not_open_the_gate_for_another():
 @quick
 @given(st.randoms(use_true_random=True))
 def test_no_reports_however_wild_break_the_estimate(rng: random.Random):
-    counter = Counter("", known_encoding=rng.random() < 0.5)
+    counter = TokenCounter("", known_encoding=rng.random() < 0.5)
     for step in range(30):
         weight = Weight(*(rng.choice([0, 3, 900, 10**6]) for _ in Weight._fields))
         counter.observe(weight, [bytes([step])], rng.choice([1, 500, 10**7]))

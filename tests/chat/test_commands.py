@@ -97,7 +97,7 @@ async def test_pins_cannot_crowd_out_the_chat(start):
 async def test_dropping_any_entry_leaves_a_valid_request_without_it(start, seq):
     talk = await start()
     await talk.load(tool_work(2, calls=2))
-    entry = talk.chat.session.entry(seq)
+    entry = talk.chat.stored.entry(seq)
     await talk.say(f"/drop {seq}")
     text = await next_request(talk)
     assert talk.outcomes == ["done"]
@@ -312,7 +312,7 @@ async def test_sessions_are_renamed_exported_and_deleted(start):
     assert "exists already" in talk.notices
     assert "unforgettable" in json.dumps(json.loads((talk.folder / "out.json").read_text()))
     assert "My title" in talk.of(Reported, await talk.say("/session list unforgettable"))[0].text
-    await talk.say(f"/session delete {talk.chat.session.id}")
+    await talk.say(f"/session delete {talk.chat.stored.id}")
     assert talk.store.sessions() == []
 
 
@@ -328,7 +328,7 @@ async def test_a_handoff_keeps_the_rules_and_the_title(start):
     talk = await start()
     for text in ("Fix the importer", "/pin Use tabs.", "/tools off shell", "/handoff"):
         await talk.say(text)
-    assert talk.chat.session.title == "Fix the importer (continued)"
+    assert talk.chat.stored.title == "Fix the importer (continued)"
     assert "Use tabs." in await next_request(talk)
     assert "shell" not in talk.sent()[-1].tools
 
@@ -338,23 +338,23 @@ async def test_a_handoff_can_be_stopped_and_loses_nothing_sent_meanwhile(start, 
     talk, hold = await start(), threading.Event()
     talk.summarise = lambda seen: Answer(SUMMARY, hold=hold)
     await talk.load(conversation(15))
-    old = talk.chat.session.id
+    old = talk.chat.stored.id
     talk.chat.submit("/session new --carry")
     await talk.until(lambda: talk.sent("summary"))
     talk.chat.submit("And the tests?")
     await talk.until(lambda: talk.of(QueueChanged))
     (talk.chat.stop if stopped else hold.set)()
     await talk.settle()
-    assert (talk.chat.session.id == old) == stopped
+    assert (talk.chat.stored.id == old) == stopped
     assert (talk.returned[0], talk.sent()) == ("And the tests?", [])
 
 
 async def test_another_session_is_renamed_by_its_id(start):
     talk = await start()
     await talk.say("First")
-    first = talk.chat.session.id
+    first = talk.chat.stored.id
     for text in ("/session new", "Second", f"/session rename {first} Mine", "/session rename a b"):
         await talk.say(text)
     assert [session.title for session in talk.chat.store.sessions()] == ["a b", "Mine"]
     await talk.say(f"/session resume {first}")
-    assert talk.chat.session.id == first
+    assert talk.chat.stored.id == first

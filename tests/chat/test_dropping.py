@@ -82,7 +82,7 @@ async def test_no_reference_gives_it_back(start):
     await calling(talk, "recall", query="vault passphrase")
     await talk.say("/pin 4")
     await talk.say("/unpin 4")
-    copies = talk.chat.session.entries(kinds=(e.Recalled, e.ToolResult, e.Pinned, e.Compression))
+    copies = talk.chat.stored.entries(kinds=(e.Recalled, e.ToolResult, e.Pinned, e.Compression))
     await talk.say("/drop 4")
     for seq in [4, *(entry.seq for entry in copies)]:
         assert SECRET not in await calling(talk, "recall", ref=f"msg-{seq}")

@@ -154,7 +154,7 @@ async def test_a_failed_write_gives_no_reference(start, monkeypatch):
         raise StorageError("The disk is full.")
 
     talk = await start()
-    monkeypatch.setattr(talk.chat.session, "keep", full)
+    monkeypatch.setattr(talk.chat.stored, "keep", full)
     talk.answer = in_turn(*reading(talk, 1, words=5000))
     await talk.say("Read it.")
     shown = talk.sent()[-1].messages[-1].text
@@ -165,14 +165,14 @@ async def test_a_failed_write_gives_no_reference(start, monkeypatch):
 async def test_a_compression_that_cannot_be_saved_fails_and_changes_nothing(start, monkeypatch):
     talk = await start()
     await talk.load(conversation(15))
-    append = talk.chat.session.append
+    append = talk.chat.stored.append
 
     def failing(entry, **options):
         if isinstance(entry, Compression):
             raise StorageError("The disk is full.")
         return append(entry, **options)
 
-    monkeypatch.setattr(talk.chat.session, "append", failing)
+    monkeypatch.setattr(talk.chat.stored, "append", failing)
     await talk.say("/compress")
     await talk.say("Go on.")
     assert talk.states == ["failed"]
@@ -258,4 +258,4 @@ async def test_a_held_message_stops_being_the_draft_once_a_script_sends_it(start
     for text in ("Held.", "/compress offline", "Held."):
         await talk.say(text)
         await talk.restart()
-    assert (talk.outcomes, talk.chat.session.state("draft")) == (["blocked", "done"], "")
+    assert (talk.outcomes, talk.chat.stored.state("draft")) == (["blocked", "done"], "")

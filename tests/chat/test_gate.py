@@ -60,7 +60,7 @@ async def test_an_oversized_message_compresses_nothing(start):
     await talk.say(text := filler.prose(20_000))
     assert (talk.mock.requests, talk.states, talk.returned) == ([], [], [text])
     assert len(talk.entries(UserMessage)) == 15
-    assert talk.chat.session.state("draft") == text
+    assert talk.chat.stored.state("draft") == text
 
 
 async def test_overhead_that_cannot_fit_is_named(start):

@@ -50,7 +50,7 @@ async def test_a_pasted_line_acts_as_typed_but_an_unknown_word_is_a_message(talk
 
 async def test_data_cannot_finish_the_name_of_a_command(talk):
     await talk.say("Hello")
-    await talk.say(made(("typed", "/session "), ("pasted", f"delete {talk.chat.session.id}\n")))
+    await talk.say(made(("typed", "/session "), ("pasted", f"delete {talk.chat.stored.id}\n")))
     assert "Usage: /session" in talk.notices and len(talk.store.sessions()) == 1
 
 

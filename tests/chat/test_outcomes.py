@@ -80,7 +80,7 @@ async def test_a_draft_that_cannot_be_stored_is_handed_to_the_front_end(start, m
         raise StorageError("The disk is full.")
 
     talk = await start()
-    monkeypatch.setattr(talk.chat.session, "_writing", full)
+    monkeypatch.setattr(talk.chat.stored, "_writing", full)
     talk.chat.set_draft("An hour of thought")
     await talk.chat.close()
     assert talk.chat.unsaved == ["An hour of thought"]

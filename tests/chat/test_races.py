@@ -102,7 +102,7 @@ async def test_queued_messages_come_back_in_order_when_the_summary_fails(start):
     release.set()
     await talk.settle()
     assert (talk.states, talk.sent()) == (["failed"], [])
-    assert talk.chat.session.state("draft") == "First.\n\nSecond.\n\nA draft"
+    assert talk.chat.stored.state("draft") == "First.\n\nSecond.\n\nA draft"
 
 
 async def test_a_timeout_ends_in_the_fallback(start):
@@ -150,9 +150,9 @@ async def test_a_change_to_what_it_covers_discards_its_result(start, change):
 async def test_leaving_the_session_does_not_wait_and_keeps_the_queue(start):
     talk = await start()
     await mid_summary(talk, "Still unsent.", 30)
-    left = talk.chat.session
+    left = talk.chat.stored
     await talk.say("/session new")
-    assert talk.chat.session.id != left.id
+    assert talk.chat.stored.id != left.id
     assert [entry.state for entry in left.entries(kinds=(Compression,))] == ["failed"]
     assert left.state("draft") == "Still unsent."
 

@@ -9,7 +9,7 @@ from ctxchat.core.engine.turn import Turns
 from ctxchat.core.entries import AssistantMessage
 from ctxchat.core.errors import ProviderError, StorageError
 from ctxchat.core.events import Noticed, QueueChanged, Reported, TurnEnded
-from ctxchat.core.store.session import PARTIAL_REPLY, Session
+from ctxchat.core.store.session import PARTIAL_REPLY, StoredSession
 from tests.support import filler
 from tests.support.mock import Answer
 from tests.support.talk import SUMMARY, Talk, conversation, in_turn
@@ -24,7 +24,7 @@ def errors(talk):
 async def test_damaged_side_state_does_not_keep_a_session_shut(start, key, value):
     talk = await start()
     await talk.say("Hello")
-    session_id = talk.chat.session.id
+    session_id = talk.chat.stored.id
     await talk.close()
     await talk.open()
     damaged = talk.store.open(session_id)
@@ -65,7 +65,7 @@ async def test_one_fault_is_reported_once_however_many_wait_for_it(start, monkey
 
     talk = await start(interactive=False)
     await talk.load(conversation(15))
-    monkeypatch.setattr(talk.chat.session, "weights", unreadable)
+    monkeypatch.setattr(talk.chat.stored, "weights", unreadable)
     await talk.say("/compress")
     assert (errors(talk), talk.chat.exit_status) == (["The database is damaged."], 1)
 
@@ -77,7 +77,7 @@ async def test_a_session_that_cannot_be_read_hands_the_text_back_and_is_tried_ag
         raise StorageError("The database is locked.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Session, "state", locked)
+        patch.setattr(StoredSession, "state", locked)
         talk = await start()
         await talk.say("Hello")
     await talk.say("Hello")
@@ -102,7 +102,7 @@ async def test_a_model_that_is_slow_to_refuse_disturbs_nothing_under_way(start, 
         raise ProviderError("There is no such model.")
 
     talk, release, refuse = await start(), threading.Event(), asyncio.Event()
-    monkeypatch.setattr("ctxchat.core.models.connect", slow_to_refuse)
+    monkeypatch.setattr("ctxchat.core.engine.connections.connect", slow_to_refuse)
     talk.summarise = lambda seen: Answer(SUMMARY, hold=release)
     talk.answer = in_turn(Answer(calls=[("list_files", {})], hold=release), Answer("Done."))
     await talk.load(conversation(15))
@@ -143,4 +143,4 @@ async def test_messages_come_back_in_order_when_the_window_proves_smaller(start)
     talk = await start(4096, advertise=False, refusals=True, settings={"context_window": 32_000})
     talk.chat.submit(first := filler.prose(8000))
     await talk.say("Second.")
-    assert talk.chat.session.state("draft") == f"{first}\n\nSecond."
+    assert talk.chat.stored.state("draft") == f"{first}\n\nSecond."

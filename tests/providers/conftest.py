@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
+from ctxchat.core.config.presets import PRESETS
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.providers import provider
 from ctxchat.core.providers.connect import connect
-from ctxchat.core.providers.presets import PRESETS
-from ctxchat.core.settings import Settings
 from tests.providers.talk import settings_for
 
 

@@ -5,10 +5,10 @@ import asyncio
 from msgspec.structs import replace
 
 from ctxchat.core.budget import gate
+from ctxchat.core.config.settings import ProviderSettings, Settings
 from ctxchat.core.events import ReasoningDelta, TextDelta
 from ctxchat.core.messages import Image, Message, Request, ToolSpec
 from ctxchat.core.providers.dialects import DIALECTS
-from ctxchat.core.settings import ProviderSettings, Settings
 
 ALL = tuple(DIALECTS)
 SIGNING = ("anthropic", "responses")

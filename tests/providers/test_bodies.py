@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 from pydantic import BaseModel, TypeAdapter
 
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.messages import Message
-from ctxchat.core.settings import Settings
 from tests.providers.talk import ALL, PICTURE, WEATHER, ask, continued, reply, stripped
 from tests.support.mock import Answer, Mock
 from tests.support.mock_shapes import sse

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from ctxchat.core import paths
+from ctxchat.core.config.settings import ModelSettings, Settings
 from ctxchat.core.errors import ContextOverflowError, ProviderError, UsageError
 from ctxchat.core.events import Working
-from ctxchat.core.providers import reach
-from ctxchat.core.providers.table import look_up
-from ctxchat.core.settings import ModelSettings, Settings
+from ctxchat.core.providers import availability
+from ctxchat.core.providers.models.table import look_up
 from tests.providers.talk import ask, reply, settings_for, until
 from tests.support.mock import Answer, Mock
 
@@ -181,10 +181,10 @@ async def test_a_model_that_ollama_lacks(dial):
 
 async def test_listing_models(vendor):
     with Mock(5000) as mock, Mock(dialect="ollama") as ollama:
-        hosted = await reach.ask(vendor("groq", mock), "groq", 30)
-        own = await reach.ask(settings_for(ollama), "own", 30)
-    assert hosted == reach.Asked("groq", {"mock": 5000})
-    assert own == reach.Asked("own", {"mock:latest": None})
+        hosted = await availability.ask(vendor("groq", mock), "groq", 30)
+        own = await availability.ask(settings_for(ollama), "own", 30)
+    assert hosted == availability.Asked("groq", {"mock": 5000})
+    assert own == availability.Asked("own", {"mock:latest": None})
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxchat.core.config.presets import Quirks
 from ctxchat.core.messages import Usage
-from ctxchat.core.providers import framing
 from ctxchat.core.providers.dialects import DIALECTS
 from ctxchat.core.providers.dialects.reader import CutOffError
 from ctxchat.core.providers.dialects.target import Target
-from ctxchat.core.providers.faults import Fault
-from ctxchat.core.providers.listing import entries, facts_of
-from ctxchat.core.providers.presets import Quirks
+from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.http import framing
+from ctxchat.core.providers.models.listing import entries, facts_of
 from ctxchat.core.providers.wire import LARGEST_EVENT, MalformedError, encode
 from tests.providers.talk import ALL, ask, continued, events, parse, sliced
 from tests.support.mock import Answer, Mock

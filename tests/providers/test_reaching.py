@@ -13,11 +13,11 @@ import keyring
 import pytest
 import trustme
 
+from ctxchat.core.config.presets import key_variables
+from ctxchat.core.config.settings import ProviderSettings, Settings
 from ctxchat.core.errors import ProviderError, UsageError
-from ctxchat.core.providers import client
-from ctxchat.core.providers.endpoint import find_endpoint, split_model
-from ctxchat.core.providers.presets import key_variables
-from ctxchat.core.settings import ProviderSettings, Settings
+from ctxchat.core.providers.endpoints.endpoint import find_endpoint, split_model
+from ctxchat.core.providers.http import client
 from tests.providers.talk import reply
 from tests.support.mock import Answer, Mock
 
@@ -271,7 +271,7 @@ async def test_https_to_a_plain_server(dial):
 
 def test_the_modules_that_start_up_needs_are_light():
     code = (
-        "import sys, ctxchat.core.providers.connect, ctxchat.core.providers.presets;"
+        "import sys, ctxchat.core.providers.connect, ctxchat.core.config.presets;"
         "print(sorted({'httpx', 'keyring', 'truststore'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -6,8 +6,8 @@ from ctxchat.core import entries as e
 from ctxchat.core.context.recall.automatic import Scope, recall
 from ctxchat.core.context.recall.text import render_passages
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.store.index import NEWEST_MATCHES, seq_of
-from ctxchat.core.store.words import phrase
+from ctxchat.core.store.search.index import NEWEST_MATCHES, seq_of
+from ctxchat.core.store.search.words import phrase
 
 CALL = ToolCall("call1", "shell", "{}")
 ALL_AWAY = Scope(cut=10**6)

@@ -7,9 +7,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ctxchat.core import config, paths, schema
+from ctxchat.core import paths
+from ctxchat.core.config import load as config
+from ctxchat.core.config import validation
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import UsageError
-from ctxchat.core.settings import Settings
 
 CLEAN = """\
 # Mine
@@ -115,7 +117,7 @@ def test_overrides_are_read_by_each_settings_type():
 @settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     st.dictionaries(
-        st.sampled_from(schema.setting_names()) | st.text("modelsui.\"'", max_size=12),
+        st.sampled_from(validation.setting_names()) | st.text("modelsui.\"'", max_size=12),
         st.text(max_size=8) | st.sampled_from(["1", "[1]", "[", "inf", "true"]),
         max_size=3,
     )
@@ -190,7 +192,7 @@ def test_a_broken_file_is_never_overwritten():
 def test_the_manual_lists_exactly_the_settings():
     reference = MANUAL.read_text(encoding="utf-8").partition("## Reference")[2]
     listed = re.findall(r"^\| `([^`]+)` \|", reference, re.MULTILINE)
-    assert sorted(listed) == sorted(schema.setting_names())
+    assert sorted(listed) == sorted(validation.setting_names())
 
 
 def test_the_manual_gives_the_true_defaults_and_a_valid_example():

@@ -12,10 +12,10 @@ pytest.importorskip("xllamacpp")
 import numpy as np
 
 from ctxchat.core import paths
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import ProviderError, UsageError
 from ctxchat.core.providers import embedded
 from ctxchat.core.providers.embedded.choices import RECOMMENDED, SMALL
-from ctxchat.core.settings import Settings
 from tests.support.hub import HEAD, HEADS, KV_HEADS, SPECIAL, TOKENS, Hub, tiny_llama, weights
 
 
@@ -235,7 +235,7 @@ async def test_a_file_that_is_no_model_is_named(tmp_path):
 def test_the_server_ends_when_the_app_is_killed():
     program = (
         "import asyncio, time; from ctxchat.core.providers import embedded;"
-        "from ctxchat.core.settings import Settings;"
+        "from ctxchat.core.config.settings import Settings;"
         "server = asyncio.run(embedded.start('test/tiny', Settings(), lambda _: None));"
         "print('ready', flush=True); time.sleep(100)"
     )

@@ -12,14 +12,16 @@ from keyring.backends import fail
 from msgspec.structs import replace
 
 from ctxchat import cli
-from ctxchat.core import config, paths
+from ctxchat.core import paths
+from ctxchat.core.config import load
+from ctxchat.core.config.presets import PRESETS
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import NoModelError, ProviderError, UsageError
 from ctxchat.core.messages import Usage
-from ctxchat.core.providers import catalog, prices, reach, setup
+from ctxchat.core.providers import availability, catalog, setup
 from ctxchat.core.providers.connect import connect
-from ctxchat.core.providers.presets import PRESETS
+from ctxchat.core.providers.models import prices
 from ctxchat.core.providers.setup import Choice
-from ctxchat.core.settings import Settings
 
 KEY = "sk-the-right-key"
 
@@ -85,14 +87,14 @@ async def test_a_key_in_the_environment_is_used_without_a_request(server, monkey
 
 
 async def test_a_running_server_gives_its_first_chat_model(server):
-    found = await setup.detect(config.load_settings({"providers.vllm.base_url": server.url}))
+    found = await setup.detect(load.load_settings({"providers.vllm.base_url": server.url}))
     assert found.model == "vllm/gpt-4o"
 
 
 async def test_a_usual_port_is_tried_without_a_key(server, monkeypatch):
     monkeypatch.delenv("OLLAMA_HOST")
     monkeypatch.setenv("VLLM_API_KEY", KEY)
-    monkeypatch.setattr(reach, "LOCAL_SERVERS", ("vllm",))
+    monkeypatch.setattr(availability, "LOCAL_SERVERS", ("vllm",))
     monkeypatch.setitem(PRESETS, "vllm", replace(PRESETS["vllm"], base_url=server.url))
     assert (await setup.detect(Settings())).model == "vllm/gpt-4o"
     assert set(server.keys) == {""}
@@ -103,7 +105,7 @@ async def test_a_key_goes_to_the_keyring_and_never_to_a_file(server, ring):
     choice = Choice("key", "openai", f" {KEY}\n")
     applied = await setup.apply(Settings(retries=1), choice)
     assert (ring, applied.retries) == ({"openai": KEY}, 1)
-    assert applied.model == config.load_settings().model == (await setup.detect(Settings())).model
+    assert applied.model == load.load_settings().model == (await setup.detect(Settings())).model
     assert KEY not in paths.config_file().read_text() + repr([choice, applied])
 
 
@@ -123,10 +125,10 @@ async def test_without_a_keyring_the_variable_is_named(server):
 
 async def test_a_server_is_remembered_and_gets_no_other_providers_key(server, monkeypatch):
     monkeypatch.setenv("WORK_KEY", KEY)
-    config.remember("model", "openai/gpt-4o")
-    config.remember("api_key_env", "WORK_KEY")
-    applied = await setup.apply(config.load_settings(), Choice("server", value=server.url))
-    assert applied == config.load_settings()
+    load.remember("model", "openai/gpt-4o")
+    load.remember("api_key_env", "WORK_KEY")
+    applied = await setup.apply(load.load_settings(), Choice("server", value=server.url))
+    assert applied == load.load_settings()
     provider = await connect(applied, applied.model, lambda _: None)
     await provider.close()
     assert provider.model.id == "compatible/gpt-4o"
@@ -145,7 +147,7 @@ async def test_a_local_model_is_remembered(tmp_path):
     pytest.importorskip("xllamacpp")
     (tmp_path / "mine.gguf").touch()
     await setup.apply(Settings(), Choice("local", value=str(tmp_path / "mine.gguf")))
-    assert config.load_settings().model == f"local/{tmp_path}/mine.gguf"
+    assert load.load_settings().model == f"local/{tmp_path}/mine.gguf"
 
 
 async def test_the_catalog_has_windows_and_prices_despite_a_dead_server(server, monkeypatch):
@@ -169,7 +171,7 @@ def test_every_default_model_has_a_price(provider):
 
 def test_a_local_model_never_loads_the_price_table():
     program = (
-        "import sys; from ctxchat.core.providers.prices import Usage, cost;"
+        "import sys; from ctxchat.core.providers.models.prices import Usage, cost;"
         "print(cost('compatible/gpt-4o', Usage(9)), 'genai_prices' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"None", b"False"]

@@ -9,7 +9,7 @@ from hypothesis.errors import Flaky
 from hypothesis.stateful import run_state_machine_as_test
 
 from ctxchat.core.budget import gate
-from ctxchat.core.context import pieces
+from ctxchat.core.context import segments
 from ctxchat.core.context.view import View
 from ctxchat.core.user_input import InputPart
 from tests.simulation.world import World
@@ -56,9 +56,9 @@ def test_it_notices_a_broken_gate(monkeypatch):
 
 
 def test_it_notices_broken_pairing(monkeypatch):
-    render = pieces.Renderer.render
+    render = segments.Renderer.render
     monkeypatch.setattr(
-        pieces.Renderer,
+        segments.Renderer,
         "render",
         lambda *arguments: [p for p in render(*arguments) if not p.message.failed],
     )

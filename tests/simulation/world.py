@@ -136,7 +136,7 @@ class World(RuleBasedStateMachine):
         pause=_PAUSES,
     )
     def command(self, command, pause):
-        seq = self.rng.randint(1, self.talk.chat.session.last_seq + 1)
+        seq = self.rng.randint(1, self.talk.chat.stored.last_seq + 1)
         self._act(lambda chat: chat.submit(command.format(seq=seq)), pause)
 
     @rule(
@@ -205,7 +205,7 @@ class World(RuleBasedStateMachine):
         if not self.quiet:
             return
         self._check_outcomes()
-        log = self.talk.chat.session.entries()
+        log = self.talk.chat.stored.entries()
         said = [entry.text for entry in log if isinstance(entry, entries.UserMessage)]
         kept = " ".join(said + self.talk.returned)
         assert [mark for mark in self.typed if mark not in kept] == []
@@ -261,7 +261,7 @@ class World(RuleBasedStateMachine):
         return [row.text for row in self.runner.run(self.talk.chat.inspect()).rows]
 
     def _watch_writes(self):
-        session = self.talk.chat.session
+        session = self.talk.chat.stored
         for name in ("append", "keep"):
             setattr(session, name, self._failing(getattr(session, name)))
 
@@ -294,7 +294,7 @@ class World(RuleBasedStateMachine):
                 ("read_file", {"path": "notes.txt"}),
                 *[("write_file", {"path": "notes.txt", "content": f"Mine {self.plans}\n"})] * 2,
                 ("recall", {"query": "typed mark"}),
-                ("recall", {"ref": f"msg-{self.rng.randint(1, self.talk.chat.session.last_seq)}"}),
+                ("recall", {"ref": f"msg-{self.rng.randint(1, self.talk.chat.stored.last_seq)}"}),
                 ("read_file", '{"path": "cut of'),
                 ("no such tool", {}),
             ]

@@ -7,8 +7,8 @@ from markdown_it import MarkdownIt
 from ctxchat.core import entries as e
 from ctxchat.core.errors import UsageError
 from ctxchat.core.messages import Image, Replay, ToolCall, Usage
-from ctxchat.core.store.exporting import export
-from ctxchat.core.store.importing import import_file
+from ctxchat.core.store.transfer.exporting import export
+from ctxchat.core.store.transfer.importing import import_file
 
 CALL = ToolCall("call1", "read_file", '{"path": "a.md"}')
 IMAGE = Image("image/png", b"\x89PNG\0", 3, 2)

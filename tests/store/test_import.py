@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from ctxchat.core import entries as e
 from ctxchat.core.errors import StorageError, UsageError
-from ctxchat.core.store import documents, staging
-from ctxchat.core.store.exporting import export
-from ctxchat.core.store.importing import import_file
+from ctxchat.core.store.transfer import documents, staging
+from ctxchat.core.store.transfer.exporting import export
+from ctxchat.core.store.transfer.importing import import_file
 
 
 def call(call_id, name="shell", arguments='{"command": "ls"}'):

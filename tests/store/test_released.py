@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ctxchat.core.store.exporting import export
 from ctxchat.core.store.schema import FORMAT
+from ctxchat.core.store.transfer.exporting import export
 from tests.support.talk import Talk
 
 RELEASED = Path(__file__).with_name("released")
@@ -22,7 +22,7 @@ async def test_a_released_session_opens_whole_and_goes_on(tmp_path, version):
     async with Talk(tmp_path) as talk:
         [listed] = talk.store.sessions("heron-blue")
         await talk.say(f"/session resume {listed.id}")
-        exported = json.loads("".join(export(talk.chat.session, "json")))
+        exported = json.loads("".join(export(talk.chat.stored, "json")))
         await talk.say("Go on.")
     assert exported | {"version": version} == expected
     assert (talk.outcomes, talk.returned) == (["done"], ["Half a thought"])

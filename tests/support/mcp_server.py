@@ -17,7 +17,7 @@ TEXT = {"type": "object", "properties": {"text": {"type": "string"}}}
 
 
 def configured(mode="healthy", **settings):
-    from ctxchat.core.settings import McpSettings
+    from ctxchat.core.config.settings import McpSettings
 
     return McpSettings(command=sys.executable, args=(__file__, mode), **settings)
 

@@ -8,9 +8,9 @@ import msgspec
 
 from ctxchat.core import events
 from ctxchat.core.chat import Chat
-from ctxchat.core.settings import Settings
-from ctxchat.core.store.importing import import_file
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.store.store import Store
+from ctxchat.core.store.transfer.importing import import_file
 from tests.support import filler
 from tests.support.mock import Answer, Mock
 
@@ -58,7 +58,7 @@ class Talk:
         self.store.close()
 
     async def restart(self, **settings):
-        session = self.chat.session
+        session = self.chat.stored
         await self.close()
         self.settings |= settings
         await self.open(session.id if session.last_seq else None)
@@ -97,7 +97,7 @@ class Talk:
         return [seen for seen in self.mock.requests if seen.purpose == purpose]
 
     def entries(self, kind):
-        return self.chat.session.entries(kinds=(kind,))
+        return self.chat.stored.entries(kinds=(kind,))
 
     @property
     def states(self):

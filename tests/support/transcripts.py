@@ -5,7 +5,7 @@ from textual.app import App
 from ctxchat.core import entries as e
 from ctxchat.core.messages import Image, ToolCall, Usage
 from ctxchat.ui.theme import DARK, LIGHT
-from ctxchat.ui.transcript.view import Transcript
+from ctxchat.ui.transcript.widget import Transcript
 
 ANSWER = """\
 ## Why the import is slow

@@ -8,7 +8,7 @@ import msgspec
 
 from ctxchat.core import paths
 from ctxchat.core.chat import Chat
-from ctxchat.core.settings import Settings
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.store.store import Store
 from ctxchat.ui.keyboard import InputParser
 

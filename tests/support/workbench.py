@@ -6,10 +6,10 @@ from pathlib import Path
 
 import psutil
 
+from ctxchat.core.config.settings import Settings, ToolSettings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Decision
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.settings import Settings, ToolSettings
 from ctxchat.core.tools.offering import Terms
 from ctxchat.core.tools.toolbox import Toolbox
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Decision, Noticed, ToolStarted
-from ctxchat.core.files.guard import locate
+from ctxchat.core.files.places import locate
 from tests.support.workbench import DENY, ONCE, SESSION, Workbench, call
 
 SECRETS = [

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxchat.core.config.settings import McpSettings
 from ctxchat.core.events import Noticed, ToolStarted
 from ctxchat.core.messages import ToolSpec
-from ctxchat.core.settings import McpSettings
 from ctxchat.core.tools import toolbox
 from ctxchat.core.tools.mcp.catalog import adopt
 from tests.support.mcp_server import configured

@@ -9,7 +9,7 @@ from PIL import Image
 from ctxchat.core.attachments import attach
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed
-from ctxchat.core.files.guard import locate
+from ctxchat.core.files.places import locate
 from ctxchat.core.files.redaction import NO_KEYS
 from ctxchat.core.tools import reading
 from ctxchat.core.tools.specs import ReadFile

@@ -32,12 +32,12 @@ async def calling(talk, *calls):
 @pytest.mark.parametrize("shown_by", ["attachment", "read"])
 async def test_a_write_never_erases_the_users_edit(talk, shown_by, then, edited):
     await (talk.say("See @notes.txt") if shown_by == "attachment" else calling(talk, READ))
-    session = talk.chat.session.id
+    session = talk.chat.stored.id
     if then == "restart":
         await talk.restart()
     elif then == "/fork":
         await talk.say("/session fork")
-        assert talk.chat.session.id != session
+        assert talk.chat.stored.id != session
     if edited:
         (talk.folder / "notes.txt").write_text("the user's\n")
     result = await calling(talk, WRITE)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from ctxchat.core.events import ToolPrinted
-from ctxchat.core.files.opening import MOST_TEXT
+from ctxchat.core.files.opening import MAX_TEXT_BYTES
 from ctxchat.core.tools.toolbox import own_call
 from tests.support.workbench import ESCAPING, call, gone, until
 
@@ -123,7 +123,7 @@ async def test_endless_output_is_bounded(trusted, command):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "bytes were not kept" in output.text and "printed over 200 MB" in output.text
-    assert len(output.text) < MOST_TEXT + 200 and peak < 6 * MOST_TEXT
+    assert len(output.text) < MAX_TEXT_BYTES + 200 and peak < 6 * MAX_TEXT_BYTES
     assert all(len(event.tail) < 4_000 for event in trusted.told(ToolPrinted))
 
 

@@ -123,7 +123,7 @@ def test_nothing_heavy_is_imported_without_a_server(folder):
 import asyncio, sys
 from pathlib import Path
 from ctxchat.core import attachments
-from ctxchat.core.settings import Settings
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.tools.toolbox import Toolbox
 
 class Host:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from ctxchat.ui import doorman
+from ctxchat.ui.widgets import approval_queue
 from tests.support.mock import Answer
 
 READY = "Enter confirm"
@@ -13,7 +13,7 @@ READY = "Enter confirm"
 @pytest.fixture
 def writing(mock, folder, monkeypatch):
     """The model writes a file once a turn."""
-    monkeypatch.setattr(doorman, "PAUSE", 0.02)
+    monkeypatch.setattr(approval_queue, "PAUSE", 0.02)
 
     def script(seen):
         content = "".join(f"line {n} [/] \x1b[31m\n" for n in range(100))
@@ -81,7 +81,7 @@ async def test_allowing_for_the_session_asks_no_more(start, folder, writing):
 
 
 async def test_typing_as_it_opens_goes_on_into_the_composer(start, mock, writing, monkeypatch):
-    monkeypatch.setattr(doorman, "PAUSE_WHILE_WRITING", 60)
+    monkeypatch.setattr(approval_queue, "PAUSE_WHILE_WRITING", 60)
     hold, script = threading.Event(), mock.script
     mock.script = lambda seen: Answer(calls=script(seen).calls, hold=hold)
     async with start() as user:

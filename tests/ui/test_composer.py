@@ -209,7 +209,7 @@ async def test_history_and_the_draft_survive_a_restart(start):
         await user.ask("first")
         await user.ask("second")
         await user.type("unsent")
-        session = user.chat.session.id
+        session = user.chat.stored.id
     async with start(resume=session) as user:
         await user.until(lambda: user.draft == "unsent")
         await user.press("up")
@@ -230,17 +230,17 @@ async def test_a_drop_on_the_inactive_window_arrives(start):
 
 
 async def test_typing_beside_a_huge_paste_does_not_pass_it_on_at_each_key(start, monkeypatch):
-    monkeypatch.setattr("ctxchat.ui.composer.view.HEAVY_PAUSE", 60)
+    monkeypatch.setattr("ctxchat.ui.composer.widget.HEAVY_PAUSE", 60)
     async with start() as user:
         await user.paste(LOG * 4)
         await user.sees("tokens]", "over the limit")
-        passed, set_draft, session = [], user.chat.set_draft, user.chat.session.id
+        passed, set_draft, session = [], user.chat.set_draft, user.chat.stored.id
         monkeypatch.setattr(user.chat, "set_draft", lambda t: (passed.append(t), set_draft(t)))
         await user.press(*"why")
         assert not passed
         await user.press("ctrl+q")
-    monkeypatch.setattr("ctxchat.ui.composer.view.HEAVY_PAUSE", 0.01)
+    monkeypatch.setattr("ctxchat.ui.composer.widget.HEAVY_PAUSE", 0.01)
     async with start(resume=session) as user:
         await user.until(lambda: user.draft == LOG * 4 + "why")
         await user.press("?")
-        await user.until(lambda: user.chat.session.state("draft").endswith("why?"))
+        await user.until(lambda: user.chat.stored.state("draft").endswith("why?"))

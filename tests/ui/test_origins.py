@@ -74,7 +74,7 @@ async def test_origins_come_back_from_the_log_the_queue_and_a_saved_draft(start,
         await user.paste("a\rb")
         await user.send(" why?")
         await user.sees("Fine.")
-        session = user.chat.session.id
+        session = user.chat.stored.id
     hold = threading.Event()
     mock.script = lambda seen: Answer("Later.", hold=hold)
     async with start(resume=session) as user:

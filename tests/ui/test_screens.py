@@ -5,15 +5,16 @@ import sqlite3
 
 import pytest
 
-from ctxchat.core import config, paths
+from ctxchat.core import paths
 from ctxchat.core.commands.table import COMMANDS
+from ctxchat.core.config import load
 from ctxchat.core.entries import AssistantMessage, Dropped, Pinned, UserMessage
 from ctxchat.core.errors import UsageError
 from ctxchat.core.providers import embedded
 from ctxchat.core.providers.setup import LOCAL_MODELS
 from ctxchat.core.store.database import FILE_NAME
 from ctxchat.core.store.store import Store
-from ctxchat.ui.screens.sessions import SessionSheet
+from ctxchat.ui.screens.sessions import SessionDialog
 from tests.support.mock import Answer
 
 DOWN, PAGE_DOWN = "\x1b[B", "\x1b[6~"
@@ -54,8 +55,8 @@ async def test_the_palette_runs_a_command_of_the_table(start):
 
 
 async def test_a_session_among_500_is_found_by_what_was_said(start, folder, monkeypatch):
-    ids, drawn, row = save_sessions(folder, 500), [], SessionSheet._row
-    monkeypatch.setattr(SessionSheet, "_row", lambda *a: drawn.append(a[1].id) or row(*a))
+    ids, drawn, row = save_sessions(folder, 500), [], SessionDialog._row
+    monkeypatch.setattr(SessionDialog, "_row", lambda *a: drawn.append(a[1].id) or row(*a))
     async with start() as user:
         await user.send("/session")
         await user.sees("topic 499 [/]", "zebra499x ␛[2J")
@@ -63,7 +64,7 @@ async def test_a_session_among_500_is_found_by_what_was_said(start, folder, monk
         await user.type("zebra7x")
         await user.sees("topic 7 [/]")
         await user.type("\r")
-        await user.until(lambda: user.chat.session.id == ids[7])
+        await user.until(lambda: user.chat.stored.id == ids[7])
         await user.sees("the word is zebra7x", "1 of 1")
 
 
@@ -114,7 +115,7 @@ async def test_the_first_run_takes_a_server_address_and_remembers_it(start, mock
         await user.no_longer_sees("Welcome")
         await user.send("hello")
         await user.sees("Fine.")
-        assert config.load_settings().base_url == mock.url
+        assert load.load_settings().base_url == mock.url
 
 
 async def test_the_small_model_is_offered_if_the_first_cannot_be_had(start, monkeypatch):
@@ -164,7 +165,7 @@ async def test_the_inspector_shows_the_largest_first_and_acts_on_it(start, mock,
         await user.press("enter", "end")
         await user.sees("the very end")
         await user.press("escape", key)
-        await user.until(lambda: user.chat.session.entries(kinds=(kind,)))
+        await user.until(lambda: user.chat.stored.entries(kinds=(kind,)))
 
 
 async def test_what_a_screen_is_refused_is_said_there_and_stays_out_of_the_draft(start):
@@ -240,7 +241,7 @@ async def test_the_theme_is_switched_and_remembered(start):
     async with start() as user:
         await user.ask("/theme")
         await user.until(lambda: user.app.theme == "light")
-        assert config.load_settings().ui.theme == "light"
+        assert load.load_settings().ui.theme == "light"
     async with start(ui={"theme": "light"}) as user:
         assert user.app.main.background_colors[1].brightness > 0.9
 

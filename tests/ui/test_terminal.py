@@ -192,9 +192,9 @@ def test_no_color_writes_no_colours(launch):
 
 def test_a_bug_prints_no_local_variables(launch, folder):
     faulty = (
-        "import sys; from ctxchat import cli; from ctxchat.ui.agenda import Agenda\n"
+        "import sys; from ctxchat import cli; from ctxchat.ui.widgets.plan_and_queue import PlanAndQueue\n"
         "def fail(self): secret = 'sk-' + 'hidden'; raise RuntimeError(secret)\n"
-        "Agenda.toggle_plan = fail; sys.exit(cli.main())"
+        "PlanAndQueue.toggle_plan = fail; sys.exit(cli.main())"
     )
     terminal = launch(program=[sys.executable, "-c", faulty])
     terminal.type("unsent")
@@ -209,7 +209,9 @@ def test_a_bug_prints_no_local_variables(launch, folder):
 def test_the_first_frame_loads_nothing_heavy(folder):
     from tests.support.terminal import Terminal
 
-    heavy = "httpx tiktoken pygments.lexers markdown_it pyperclip mcp PIL ctxchat.core.engine.desk"
+    heavy = (
+        "httpx tiktoken pygments.lexers markdown_it pyperclip mcp PIL ctxchat.core.engine.engine"
+    )
     watcher = (
         "import os, sys; from ctxchat import cli; from ctxchat.core.chat import Chat\n"
         f"loaded = lambda: [name for name in {heavy.split()} if name in sys.modules]\n"

@@ -26,9 +26,9 @@ async def fill(user, turns=4):
 
 async def fill_until_a_summary_is_asked_for(user, mock):
     while not summaries(mock):
-        answered = user.chat.session.last_seq + 2
+        answered = user.chat.stored.last_seq + 2
         await user.send("go on")
-        await user.until(lambda n=answered: summaries(mock) or user.chat.session.last_seq >= n)
+        await user.until(lambda n=answered: summaries(mock) or user.chat.stored.last_seq >= n)
     await user.sees("Compressing")
 
 
@@ -40,7 +40,7 @@ async def test_esc_closes_an_endless_stream_and_keeps_what_came(start, mock):
         await user.press("escape")
         await user.until(lambda: mock.requests[0].hung_up)
         await user.sees("Enter send")
-        reply = user.chat.session.entries()[-1]
+        reply = user.chat.stored.entries()[-1]
         assert (reply.stop, reply.text[:13]) == ("cancelled", "partial words")
 
 
@@ -151,10 +151,10 @@ async def test_a_summariser_that_hangs_blocks_nothing(start, mock):
         await user.press("escape", "pageup")
         await user.type("still typing")
         assert not user.app.main.transcript.following
-        session, logged = user.chat.session.id, user.chat.session.entries()
+        session, logged = user.chat.stored.id, user.chat.stored.entries()
         await user.press("ctrl+q")
     async with start(resume=session, compress=NO_AUTO | {"timeout": 0.2}) as user:
-        assert user.chat.session.entries()[: len(logged)] == logged
+        assert user.chat.stored.entries()[: len(logged)] == logged
         await user.until(lambda: user.draft == "still typing")
         await user.press("ctrl+c")
         await user.send("/compress")

@@ -83,7 +83,7 @@ class Calibration(Value, frozen=True):
         return (self.misfit * tokens) ** 2 + 9
 
 
-def untaught(*, known_encoding: bool) -> Calibration:
+def initial_calibration(*, known_encoding: bool) -> Calibration:
     exact = {name: (float(name == "tokens"), spread / 20) for name, (_, spread) in _CONTENT.items()}
     prior = (exact if known_encoding else _CONTENT) | _FRAMING
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from ctxchat.core.budget.calibration import Calibration, untaught
+from ctxchat.core.budget.calibration import Calibration, initial_calibration
 from ctxchat.core.budget.weights import Weight
 from ctxchat.core.messages import Value
 
@@ -35,7 +35,7 @@ class _Learned(Value, frozen=True):
     anchors: tuple[_Anchor, ...] = ()
 
 
-class Counter:
+class TokenCounter:
     """All that one session has learned about one model's way of counting."""
 
     def __init__(self, saved: str, *, known_encoding: bool) -> None:
@@ -43,7 +43,11 @@ class Counter:
         try:
             self._learned = msgspec.json.decode(saved, type=_Learned)
         except msgspec.DecodeError:
-            self._learned = _Learned(untaught(known_encoding=known_encoding))
+            self._learned = _Learned(initial_calibration(known_encoding=known_encoding))
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._learned.calibration
 
     def saved(self) -> str:
         return msgspec.json.encode(self._learned).decode()

@@ -8,7 +8,7 @@ from ctxchat.core.messages import Value
 Encoding = Literal["cl100k_base", "o200k_base"]
 ImageFormula = Literal["patches", "tiles", "claude", "gemini"]
 
-FOR_ESTIMATES: Encoding = "cl100k_base"
+DEFAULT_ENCODING: Encoding = "cl100k_base"
 
 
 class Model(Value, frozen=True):
@@ -26,4 +26,4 @@ class Model(Value, frozen=True):
     @property
     def vocabulary(self) -> Encoding:
         """The one that its texts are weighed with."""
-        return self.encoding or FOR_ESTIMATES
+        return self.encoding or DEFAULT_ENCODING

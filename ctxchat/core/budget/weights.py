@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from ctxchat.core.budget.encodings import encoder
 from ctxchat.core.budget.model import Encoding
-from ctxchat.core.budget.vocabulary import encoder
 from ctxchat.core.errors import StorageError
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 
 # tiktoken panics on a megabyte of spaces and is quadratic in the length of one word.
 SLICE = 4096
@@ -51,7 +51,7 @@ class Weight(NamedTuple):
 
 
 # Part of the key of whatever is cached, so that adding a field orphans the old values.
-FORM = len(Weight._fields)
+WEIGHT_FORMAT = len(Weight._fields)
 
 
 def total(weights: Iterable[Weight]) -> Weight:
@@ -78,17 +78,17 @@ def _weigh_slice(text: str, encoding: Encoding) -> Weight:
     )
 
 
-class Scale:
+class WeightCache:
     """Weighs each text once: the results are kept with the session. Blocking."""
 
-    def __init__(self, session: Session, encoding: Encoding) -> None:
+    def __init__(self, session: StoredSession, encoding: Encoding) -> None:
         self.encoding = encoding
         self._session = session
         self._unsaved: dict[bytes, bytes] = {}
         self._weighing = threading.Lock()
 
     def key(self, text: str) -> bytes:
-        return hashlib.sha256(f"{FORM} {self.encoding}\0{text}".encode()).digest()[:16]
+        return hashlib.sha256(f"{WEIGHT_FORMAT} {self.encoding}\0{text}".encode()).digest()[:16]
 
     def weigh_all(self, texts: Sequence[str], keys: list[bytes]) -> list[Weight]:
         with self._weighing:

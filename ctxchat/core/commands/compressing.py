@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import TYPE_CHECKING
 
 from ctxchat.core import entries as e
-from ctxchat.core.context import head
+from ctxchat.core.context import preamble
 from ctxchat.core.context.compression.compressor import Compressor, Kind
 from ctxchat.core.errors import DoesNotFitError, UsageError
 from ctxchat.core.events import Noticed, Reported
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
-    from ctxchat.core.engine.desk import Desk
+    from ctxchat.core.engine.engine import Desk
 
 _MOMENT = 0.02  # seconds
 _NO_SUMMARY = "There is no summary yet. /compress writes one."
@@ -64,7 +64,7 @@ async def undo(desk: Desk, _: str) -> None:
 
 async def show_summary(desk: Desk, _: str) -> None:
     view = desk.open.journal.view
-    text = "\n\n".join(text for *_, text in head.sections(view)) if view.digest else _NO_SUMMARY
+    text = "\n\n".join(text for *_, text in preamble.sections(view)) if view.digest else _NO_SUMMARY
     desk.outlet.emit(Reported(text, view.digest))
 
 
@@ -75,8 +75,8 @@ async def edit_summary(desk: Desk, text: str) -> None:
         summary = UserInput.of(digest.summary, "quoted")
         desk.hand_over(UserInput.joined([UserInput.of("/summary edit"), summary], " "))
         return
-    sizer = await desk.open.sizers.chat()
-    tokens, limit = await asyncio.to_thread(sizer.cost, text), sizer.model.limits.room // 3
+    client = await desk.open.sizers.chat()
+    tokens, limit = await in_thread(client.cost, text), client.model.limits.room // 3
     if tokens > limit:
         raise UsageError(f"That summary takes ~{tokens:,} tokens. Shorten it to {limit:,}.")
     desk.open.keeper.rewrite(e.SummaryEdited(text))

@@ -7,7 +7,7 @@ from ctxchat.core.commands import compressing, history, model, screens, sessions
 from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
-    from ctxchat.core.engine.desk import Desk
+    from ctxchat.core.engine.engine import Desk
 
 HANDLERS: dict[str, Callable[["Desk", str], Awaitable[None]]] = {
     "help": screens.show_help,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from typing import TYPE_CHECKING
 
@@ -11,16 +10,17 @@ from msgspec.structs import replace
 from ctxchat.core import entries as e
 from ctxchat.core.context.dropping import with_their_results, without_copies
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.pieces import UNSENT
 from ctxchat.core.context.pins import check_protected_size
+from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.view import drops_in_force
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, Reported
 from ctxchat.core.text import one_line
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
-    from ctxchat.core.engine.desk import Desk
+    from ctxchat.core.engine.engine import Desk
 
 _NUMBER = re.compile(r"#?([0-9]{1,12})")
 
@@ -42,8 +42,8 @@ async def pin(desk: Desk, argument: str) -> None:
         if any(existing.source == said.seq for existing in journal.view.pins):
             raise UsageError(f"#{said.seq} is pinned already.")
         pinned = e.Pinned(_pinned_text(said), said.seq)
-    sizer = await desk.open.sizers.chat()
-    await asyncio.to_thread(check_protected_size, journal.view.then(pinned), sizer)
+    client = await desk.open.sizers.chat()
+    await in_thread(check_protected_size, journal.view.then(pinned), client)
     journal.append(pinned)
 
 
@@ -63,12 +63,12 @@ async def unpin(desk: Desk, argument: str) -> None:
 async def drop(desk: Desk, argument: str) -> None:
     journal = desk.open.journal
     seqs = [_said(journal, number(word)).seq for word in argument.replace(",", " ").split()]
-    dropped = e.Dropped(with_their_results(journal.session, seqs), seq=UNSENT)
+    dropped = e.Dropped(with_their_results(journal.stored, seqs), seq=UNSENT)
     for pinned in journal.view.pins:
-        source = journal.session.entry(pinned.source)
-        if isinstance(source, e.Said) and (
+        source = journal.stored.entry(pinned.source)
+        if isinstance(source, e.MessageEntry) and (
             source.seq in dropped.targets
-            or without_copies(source, [dropped], journal.session) != source
+            or without_copies(source, [dropped], journal.stored) != source
         ):
             raise UsageError(f"#{source.seq} is pinned. /unpin {pinned.seq} comes first.")
     desk.open.keeper.rewrite(dropped)
@@ -80,7 +80,7 @@ async def drop(desk: Desk, argument: str) -> None:
 
 async def undo_drop(desk: Desk, _: str) -> None:
     journal = desk.open.journal
-    if not (drops := drops_in_force(journal.session)):
+    if not (drops := drops_in_force(journal.stored)):
         raise UsageError("There is no drop to undo.")
     desk.open.keeper.rewrite(e.Undone(drops[-1].seq))
     oldest = min(drops[-1].targets, default=UNSENT)
@@ -115,19 +115,19 @@ async def edit(desk: Desk, argument: UserInput) -> None:
     await desk.open.as_turn(desk.open.turns.send(text, replacing=message.seq))
 
 
-def _said(journal: Journal, seq: int) -> e.Said:
-    entry = journal.session.entry(seq)
-    if not isinstance(entry, e.Said):
+def _said(journal: Journal, seq: int) -> e.MessageEntry:
+    entry = journal.stored.entry(seq)
+    if not isinstance(entry, e.MessageEntry):
         raise UsageError(f"There is no message #{seq}. /context lists them.")
-    shown = without_copies(entry, drops_in_force(journal.session), journal.session)
+    shown = without_copies(entry, drops_in_force(journal.stored), journal.stored)
     if seq in journal.view.hidden or shown is None:
         raise UsageError(f"#{seq} is out of view already: dropped, or on an old branch.")
     return shown
 
 
-def _newest(journal: Journal, kind: type[e.UserMessage | e.AssistantMessage]) -> e.Said:
-    before = journal.session.last_seq + 1
-    while page := journal.session.before(before, 50):
+def _newest(journal: Journal, kind: type[e.UserMessage | e.AssistantMessage]) -> e.MessageEntry:
+    before = journal.stored.last_seq + 1
+    while page := journal.stored.before(before, 50):
         for entry in reversed(page):
             if isinstance(entry, kind) and entry.text and entry.seq not in journal.view.hidden:
                 return entry
@@ -135,7 +135,7 @@ def _newest(journal: Journal, kind: type[e.UserMessage | e.AssistantMessage]) ->
     raise UsageError("There is no such message yet.")
 
 
-def _pinned_text(said: e.Said) -> str:
+def _pinned_text(said: e.MessageEntry) -> str:
     if isinstance(said, e.Recalled):
         return "\n".join(passage.text for passage in said.passages)
     attached = [a.text for a in said.attachments] if isinstance(said, e.UserMessage) else []

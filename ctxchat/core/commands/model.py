@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import TYPE_CHECKING, get_args
 
 from ctxchat.core import entries as e
 from ctxchat.core.commands.screens import opened_screen
-from ctxchat.core.context import head
-from ctxchat.core.context.wording import about, what_takes_the_space
+from ctxchat.core.config.settings import Effort
+from ctxchat.core.context import preamble
+from ctxchat.core.context.notices import about, what_takes_the_space
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, Reported
-from ctxchat.core.settings import Effort
+from ctxchat.core.threads import in_thread
 
 if TYPE_CHECKING:
-    from ctxchat.core.engine.desk import Desk
+    from ctxchat.core.engine.engine import Desk
 
 
 async def choose(desk: Desk, name: str) -> None:
@@ -34,7 +34,7 @@ async def choose(desk: Desk, name: str) -> None:
             "switch back first and nothing changes."
         )
         desk.outlet.emit(Noticed(warning, "warning"))
-    await asyncio.to_thread(desk.remember_model, model.id)
+    await in_thread(desk.remember_model, model.id)
     await desk.open.tasks.wait()  # a reply or a summary may still be using the old model
     await desk.models.close_retired()
 
@@ -59,7 +59,7 @@ async def set_effort(desk: Desk, level: str) -> None:
 async def system_prompt(desk: Desk, text: str) -> None:
     journal, given = desk.open.journal, desk.open.instructions
     if not text:
-        prompt = head.system_prompt(journal.view, given.configured, given.project)
+        prompt = preamble.system_prompt(journal.view, given.configured, given.project)
         desk.outlet.emit(Reported(prompt, prompt))
         return
     change = e.SystemPromptSet("" if text.lower() == "reset" else text)

@@ -11,7 +11,7 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.events import QuitRequested, Reported, Screen, ScreenRequested
 
 if TYPE_CHECKING:
-    from ctxchat.core.engine.desk import Desk
+    from ctxchat.core.engine.engine import Desk
 
 
 def opened_screen(desk: Desk, screen: Screen, argument: str = "") -> bool:

@@ -18,12 +18,13 @@ from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.view import View
 from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.events import Noticed, Reported
-from ctxchat.core.store.exporting import export
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
+from ctxchat.core.store.transfer.exporting import export
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
-    from ctxchat.core.engine.desk import Desk
+    from ctxchat.core.engine.engine import Desk
 
 _ID_AND_TITLE = re.compile(r"([0-9a-f]{10})\s+(.+)", re.DOTALL)  # only a whole id is no title
 _CARRIED = " (continued)"
@@ -36,7 +37,7 @@ async def pick(desk: Desk, _: str) -> None:
 
 
 async def list_all(desk: Desk, search: str) -> None:
-    found = await asyncio.to_thread(desk.store.sessions, search)
+    found = await in_thread(desk.store.sessions, search)
     text = "\n".join(session.line(with_preview=bool(search)) for session in found)
     desk.outlet.emit(Reported(text or "No sessions found.", found))
 
@@ -64,7 +65,7 @@ async def hand_off(desk: Desk, _: str) -> None:
 
 
 def _check_something_to_carry(desk: Desk) -> None:
-    if not desk.open.journal.session.last_seq:
+    if not desk.open.journal.stored.last_seq:
         raise UsageError("There is nothing to carry yet.")
 
 
@@ -75,8 +76,8 @@ async def _begin_with(desk: Desk, handoff: str, old: Journal) -> None:
         journal.append(rule)
     desk.hand_over(UserInput.of(handoff, "quoted"))
     if desk.interactive:
-        if title := old.session.title.removesuffix(_CARRIED):
-            journal.session.rename(title + _CARRIED)
+        if title := old.stored.title.removesuffix(_CARRIED):
+            journal.stored.rename(title + _CARRIED)
         desk.outlet.emit(Noticed(_REVIEW))
 
 
@@ -93,14 +94,14 @@ async def resume(desk: Desk, session_id: str) -> None:
     if not session_id:
         await pick(desk, "")
         return
-    if desk.store.read(session_id).id == desk.open.journal.session.id:
+    if desk.store.read(session_id).id == desk.open.journal.stored.id:
         desk.outlet.emit(Noticed("That is the open session."))
         return
     await desk.switch_to(desk.store.open(session_id))
 
 
 async def rename(desk: Desk, argument: str) -> None:
-    session, named = desk.open.journal.session, _ID_AND_TITLE.fullmatch(argument)
+    session, named = desk.open.journal.stored, _ID_AND_TITLE.fullmatch(argument)
     with ExitStack() as opened:
         if named and named[1] != session.id:
             session = opened.enter_context(closing(desk.store.open(named[1])))
@@ -112,24 +113,24 @@ async def rename(desk: Desk, argument: str) -> None:
 async def fork(desk: Desk, argument: str) -> None:
     upto = number(argument) if argument else None
     await desk.open.stop()
-    original = desk.open.journal.session
-    await desk.switch_to(await asyncio.to_thread(desk.store.fork, original, upto))
+    original = desk.open.journal.stored
+    await desk.switch_to(await in_thread(desk.store.fork, original, upto))
     desk.outlet.emit(Noticed(f"This is a copy. /session resume {original.id} goes back."))
 
 
 async def delete(desk: Desk, session_id: str) -> None:
     doomed = desk.store.read(session_id)
-    if doomed.id == desk.open.journal.session.id:
+    if doomed.id == desk.open.journal.stored.id:
         await desk.switch_to(desk.store.create(desk.folder))
-    await asyncio.to_thread(desk.store.delete, doomed.id)
+    await in_thread(desk.store.delete, doomed.id)
     desk.outlet.emit(Noticed(f"Deleted session {doomed.id}."))
 
 
 async def export_to_file(desk: Desk, name: str) -> None:
-    session = desk.open.journal.session
+    session = desk.open.journal.stored
     path = desk.folder / os.path.expanduser(name or f"ctxchat-{session.id}.md")  # noqa: PTH111
     try:
-        await asyncio.to_thread(_write, session, path)
+        await in_thread(_write, session, path)
     except FileExistsError:
         raise UsageError(f"{path} exists already. Give another name.") from None
     except (OSError, ValueError) as error:
@@ -137,7 +138,7 @@ async def export_to_file(desk: Desk, name: str) -> None:
     desk.outlet.emit(Noticed(f"Exported to {path}."))
 
 
-def _write(session: Session, path: Path) -> None:
+def _write(session: StoredSession, path: Path) -> None:
     with open(
         path, "x", encoding="utf-8", opener=lambda p, flags: os.open(p, flags, 0o600)
     ) as file:

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from ctxchat.core import entries as e
 from ctxchat.core.budget.model import Model
-from ctxchat.core.budget.weights import Scale
-from ctxchat.core.context import head
-from ctxchat.core.context.pieces import UNSENT, Piece, Renderer
+from ctxchat.core.budget.weights import WeightCache
+from ctxchat.core.context import preamble
 from ctxchat.core.context.prompt import Prompt, opening, schema_text
+from ctxchat.core.context.segments import UNSENT, Renderer, Segment
 from ctxchat.core.context.view import View, exchanges, pair_up
 from ctxchat.core.messages import Message, ToolSpec, Value
 from ctxchat.core.tools.offering import Terms
@@ -27,14 +27,16 @@ class _Base(Value, frozen=True):
     """A prompt that later ones extend, for as long as only `said` grows."""
 
     made_for: tuple[View, Model, str, tuple[ToolSpec, ...]]
-    said: tuple[e.Said, ...]
+    messages: tuple[e.MessageEntry, ...]
     prompt: Prompt
     call_ids: frozenset[str]
 
 
 class Assembler:
-    def __init__(self, scale: Scale, toolbox: Toolbox, instructions: Instructions) -> None:
-        self.scale = scale
+    def __init__(
+        self, weight_cache: WeightCache, toolbox: Toolbox, instructions: Instructions
+    ) -> None:
+        self.weight_cache = weight_cache
         self._toolbox = toolbox
         self._instructions = instructions
         self._base: _Base | None = None
@@ -42,7 +44,7 @@ class Assembler:
 
     def assemble(self, view: View, model: Model) -> Prompt:
         base = self._base_for(view, model)
-        groups = exchanges(view.said[len(base.said) :])
+        groups = exchanges(view.messages[len(base.messages) :])
         settled = len(groups)
         while settled and not _settled(groups[settled - 1]):
             settled -= 1
@@ -65,36 +67,49 @@ class Assembler:
         )
 
     def _system(self, view: View) -> str:
-        return head.system_prompt(view, self._instructions.configured, self._instructions.project)
+        return preamble.system_prompt(
+            view, self._instructions.configured, self._instructions.project
+        )
 
     def _nominal_tokens(self, text: str) -> int:
         """Never calibrated, so that the tool set, and with it the prefix, stays put."""
-        return round(self.scale.weigh(text).tokens * _SMALL_VOCABULARY)
+        return round(self.weight_cache.weigh(text).tokens * _SMALL_VOCABULARY)
 
     def _base_for(self, view: View, model: Model) -> _Base:
         tools = self._toolbox.offer(self.tool_terms(view, model)).specs if model.tools else ()
-        made_for = (replace(view, said=()), model, self._system(view), tuple(tools))
+        made_for = (replace(view, messages=()), model, self._system(view), tuple(tools))
         base = self._base
-        if base and base.made_for == made_for and view.said[: len(base.said)] == base.said:
+        if (
+            base
+            and base.made_for == made_for
+            and view.messages[: len(base.messages)] == base.messages
+        ):
             return base
         sections = [
-            Piece(seq, "summary", name, Message("user", text))
-            for seq, name, text in head.sections(view)
+            Segment(seq, "summary", name, Message("user", text))
+            for seq, name, text in preamble.sections(view)
         ]
-        prompt = opening(model, *made_for[2:], self.scale).followed_by(sections, self.scale)
+        prompt = opening(model, *made_for[2:], self.weight_cache).followed_by(
+            sections, self.weight_cache
+        )
         return _Base(made_for, (), prompt, frozenset())
 
-    def _extended(self, base: _Base, groups: list[list[e.Said]], view: View, model: Model) -> _Base:
+    def _extended(
+        self, base: _Base, groups: list[list[e.MessageEntry]], view: View, model: Model
+    ) -> _Base:
         if not groups:
             return base
         ids = set(base.call_ids)
         renderer = Renderer(view, model, has_tools=bool(base.prompt.tools), ids=ids)
-        pieces = [piece for group in groups for piece in renderer.render(group)]
-        said = base.said + tuple(entry for group in groups for entry in group)
+        segments = [segment for group in groups for segment in renderer.render(group)]
+        said = base.messages + tuple(entry for group in groups for entry in group)
         return _Base(
-            base.made_for, said, base.prompt.followed_by(pieces, self.scale), frozenset(ids)
+            base.made_for,
+            said,
+            base.prompt.followed_by(segments, self.weight_cache),
+            frozenset(ids),
         )
 
 
-def _settled(exchange: list[e.Said]) -> bool:
+def _settled(exchange: list[e.MessageEntry]) -> bool:
     return exchange[-1].seq < UNSENT and all(result for _, result in pair_up(exchange))

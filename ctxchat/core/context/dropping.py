@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from ctxchat.core import entries as e
 from ctxchat.core.context.compression.details import path_of
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import sources
 
 _WITHHELD = "[The user has dropped a message since this call. Call recall again if you need it.]"
 
 
-def with_their_results(session: Session, seqs: Iterable[int]) -> tuple[int, ...]:
+def with_their_results(session: StoredSession, seqs: Iterable[int]) -> tuple[int, ...]:
     """The entries that a drop removes: a reply takes the results of its calls along."""
     targets = set(seqs)
     for reply in map(session.entry, sorted(targets)):
@@ -27,7 +27,7 @@ def with_their_results(session: Session, seqs: Iterable[int]) -> tuple[int, ...]
     return tuple(sorted(targets))
 
 
-def _results_after(session: Session, seq: int) -> Iterable[int]:
+def _results_after(session: StoredSession, seq: int) -> Iterable[int]:
     for page in session.pages(after=seq):
         for entry in page:
             if isinstance(entry, e.UserMessage | e.AssistantMessage):
@@ -36,7 +36,9 @@ def _results_after(session: Session, seq: int) -> Iterable[int]:
                 yield entry.seq
 
 
-def without_copies(entry: e.Said, drops: Sequence[e.Dropped], session: Session) -> e.Said | None:
+def without_copies(
+    entry: e.MessageEntry, drops: Sequence[e.Dropped], session: StoredSession
+) -> e.MessageEntry | None:
     """The entry without what it quotes of the dropped ones; None if nothing is left of it."""
     if not (isinstance(entry, e.Recalled) or is_recall_result(entry)):
         return entry
@@ -58,7 +60,7 @@ class _RecallArguments(msgspec.Struct):
     ref: str = ""
 
 
-def _may_quote(result: e.ToolResult, dropped: set[int], session: Session) -> bool:
+def _may_quote(result: e.ToolResult, dropped: set[int], session: StoredSession) -> bool:
     """A search may have quoted anything. A read of a reference holds that text alone."""
     try:
         ref = msgspec.json.decode(result.call.arguments, type=_RecallArguments).ref.strip().lower()
@@ -71,7 +73,9 @@ def _may_quote(result: e.ToolResult, dropped: set[int], session: Session) -> boo
     return read is None or read.seq in dropped or not sources(read) or is_recall_result(read)
 
 
-def without_mentions(digest: e.Digest, drops: Sequence[e.Dropped], session: Session) -> e.Digest:
+def without_mentions(
+    digest: e.Digest, drops: Sequence[e.Dropped], session: StoredSession
+) -> e.Digest:
     """Details and paths do not record where they came from, so they are matched by their text."""
     dropped = {seq for drop in drops for seq in drop.targets if seq < digest.cut}
     if not dropped:
@@ -90,11 +94,11 @@ def without_mentions(digest: e.Digest, drops: Sequence[e.Dropped], session: Sess
     )
 
 
-def _read(session: Session, seqs: Iterable[int]) -> list[e.Entry]:
+def _read(session: StoredSession, seqs: Iterable[int]) -> list[e.Entry]:
     return [entry for entry in map(session.entry, seqs) if entry]
 
 
-def _everything_in(entry: e.Entry, session: Session) -> str:
+def _everything_in(entry: e.Entry, session: StoredSession) -> str:
     texts = [source.text for source in sources(entry)]
     texts += [session.whole(s.stored, 0, sys.maxsize)[0] for s in sources(entry) if s.stored]
     if isinstance(entry, e.ToolResult):

@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from ctxchat.core import entries as e
 from ctxchat.core.budget.counter import Method
-from ctxchat.core.budget.weights import Scale
-from ctxchat.core.context.pieces import UNSENT
+from ctxchat.core.budget.weights import WeightCache
+from ctxchat.core.context.model_client import SizedPrompt
+from ctxchat.core.context.notices import PART_NAMES, about
 from ctxchat.core.context.prompt import schema_text
-from ctxchat.core.context.sizer import Sized
-from ctxchat.core.context.wording import PART_NAMES, about
-from ctxchat.core.events import Budget, Part
+from ctxchat.core.context.segments import UNSENT
+from ctxchat.core.events import Budget, Category
 from ctxchat.core.messages import Value
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.text import one_line
 
 _METHODS: dict[Method, str] = {
@@ -31,7 +31,7 @@ _SOURCES = {
 
 class Row(Value, frozen=True):
     seq: int  # 0 if it is no entry of the log
-    part: Part
+    part: Category
     label: str
     tokens: int
     text: str
@@ -50,12 +50,12 @@ class Inspection(Value, frozen=True):
     history: tuple[FillPoint, ...]
 
 
-def inspect(sized: Sized, scale: Scale, session: Session) -> Inspection:
+def inspect(sized: SizedPrompt, weight_cache: WeightCache, session: StoredSession) -> Inspection:
     """Blocking."""
     margin = sized.count.at_most - sized.count.tokens
     method = _METHODS[sized.count.method] + (f"; the gate adds {margin:,}" if margin else "")
     method += f". The window {_SOURCES[sized.limits.source]}."
-    return Inspection(sized.budget(), method, _rows(sized, scale), _history(session))
+    return Inspection(sized.budget(), method, _rows(sized, weight_cache), _history(session))
 
 
 def as_text(inspection: Inspection) -> str:
@@ -84,18 +84,22 @@ def _line(row: Row) -> str:
     return f"{row.tokens:>9,}  {number:<6} {one_line(f'{row.label}: {row.text[:200]}', 60)}"
 
 
-def _rows(sized: Sized, scale: Scale) -> tuple[Row, ...]:
+def _rows(sized: SizedPrompt, weight_cache: WeightCache) -> tuple[Row, ...]:
     prompt = sized.prompt
     rows = [Row(0, "system", "system prompt", 0, prompt.system)]
     rows += [Row(0, "tools", tool.name, 0, schema_text(tool)) for tool in prompt.tools]
-    pieces = [piece for piece in prompt.pieces if piece.part != "framing" or piece.seq < UNSENT]
-    weights = [scale.weigh(row.text) for row in rows] + [piece.weight for piece in pieces]
-    rows += [Row(p.seq * (p.seq < UNSENT), p.part, p.label, 0, p.text) for p in pieces]
+    segments = [
+        segment for segment in prompt.segments if segment.part != "framing" or segment.seq < UNSENT
+    ]
+    weights = [weight_cache.weigh(row.text) for row in rows] + [
+        segment.weight for segment in segments
+    ]
+    rows += [Row(p.seq * (p.seq < UNSENT), p.part, p.label, 0, p.text) for p in segments]
     shares = sized.shares(weights)
     return tuple(replace(row, tokens=round(n)) for row, n in zip(rows, shares, strict=True))
 
 
-def _history(session: Session) -> tuple[FillPoint, ...]:
+def _history(session: StoredSession) -> tuple[FillPoint, ...]:
     points = []
     for entry in (entry for page in session.pages() for entry in page):
         if isinstance(entry, e.Compression):

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from ctxchat.core import attachments
 from ctxchat.core import entries as e
-from ctxchat.core.context.large import shorten
-from ctxchat.core.context.pieces import UNSENT
+from ctxchat.core.context.model_client import ModelClient, SizedPrompt
 from ctxchat.core.context.recall.automatic import Scope, recall
-from ctxchat.core.context.sizer import Sized, Sizer
+from ctxchat.core.context.segments import UNSENT
+from ctxchat.core.context.truncation import shorten
 from ctxchat.core.context.view import View
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.user_input import UserInput
 
 ATTACHED_SHARE = 0.5  # of the room, for all of a message's files together
@@ -20,25 +20,25 @@ MOST_RECALLED = 6000
 
 
 def user_message(
-    given: UserInput, folder: Path, sizer: Sizer, keep: Callable[[str], str]
+    given: UserInput, folder: Path, client: ModelClient, keep: Callable[[str], str]
 ) -> e.UserMessage:
     paths = attachments.mentions(given.typed, folder)
-    files = [attachments.attach(path, folder, sizer.redactor) for path in paths]
-    free = int(sizer.model.limits.room * ATTACHED_SHARE)
+    files = [attachments.attach(path, folder, client.redactor) for path in paths]
+    free = int(client.model.limits.room * ATTACHED_SHARE)
     fitted = {}
     # The smallest first, so that what they leave of their share goes to the larger ones.
     for done, place in enumerate(sorted(range(len(files)), key=lambda n: len(files[n].text))):
-        shown, ref = shorten(files[place].text, free // (len(files) - done), sizer.cost, keep)
+        shown, ref = shorten(files[place].text, free // (len(files) - done), client.cost, keep)
         seen = files[place].seen
         if shown != files[place].text:
             seen = tuple(file.unread() for file in seen)
         fitted[place] = replace(files[place], text=shown, ref=ref, seen=seen)
-        free -= sizer.cost(shown)
+        free -= client.cost(shown)
     attached = tuple(fitted[place] for place in sorted(fitted))
     return e.UserMessage(given.text, attached, given.spans, seq=UNSENT)
 
 
-def recall_budget(sized: Sized, share: float, trigger: float) -> int:
+def recall_budget(sized: SizedPrompt, share: float, trigger: float) -> int:
     """It stays under the trigger if it can, and otherwise leaves half of what is free."""
     room = sized.limits.room
     free = room - sized.count.at_most
@@ -47,15 +47,15 @@ def recall_budget(sized: Sized, share: float, trigger: float) -> int:
 
 
 def recalled(
-    session: Session, view: View, question: str, budget: int, cost: Callable[[str], int]
+    session: StoredSession, view: View, question: str, budget: int, cost: Callable[[str], int]
 ) -> tuple[e.Recalled, ...]:
-    if not (view.digest or view.cleared or any(map(_is_partial, view.said))):
+    if not (view.digest or view.cleared or any(map(_is_partial, view.messages))):
         return ()
     passages = recall(session, question, _scope(view), budget, cost)
     return (e.Recalled(passages, seq=UNSENT + 1),) if passages else ()
 
 
-def _is_partial(entry: e.Said) -> bool:
+def _is_partial(entry: e.MessageEntry) -> bool:
     if isinstance(entry, e.UserMessage):
         return any(attached.ref for attached in entry.attachments)
     return isinstance(entry, e.ToolResult) and bool(entry.ref)
@@ -69,5 +69,5 @@ def _scope(view: View) -> Scope:
         cleared=view.cleared,
         hidden=view.hidden,
         shown=frozenset(whole | {pin.source for pin in view.pins}),
-        passages=tuple(p for m in view.said if isinstance(m, e.Recalled) for p in m.passages),
+        passages=tuple(p for m in view.messages if isinstance(m, e.Recalled) for p in m.passages),
     )

@@ -9,7 +9,7 @@ from ctxchat.core import entries as e
 from ctxchat.core.context.view import View, load_view
 from ctxchat.core.errors import StorageError
 from ctxchat.core.events import EntryLogged, Event, Noticed
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 
 E = TypeVar("E", bound=e.Entry)
 T = TypeVar("T")
@@ -18,16 +18,16 @@ T = TypeVar("T")
 class Journal:
     def __init__(
         self,
-        session: Session,
+        session: StoredSession,
         view: View,
         emit: Callable[[Event], None],
         changed: Callable[[], None],
     ) -> None:
-        self.session = session
+        self.stored = session
         self.view = view
         self.emit = emit
         self.changed = changed
-        self.unsent: tuple[e.Said, ...] = ()  # a message that is waiting for room
+        self.unsent: tuple[e.MessageEntry, ...] = ()  # a message that is waiting for room
         self._said_once: set[Noticed] = set()
         self._seen: dict[str, list[tuple[int, e.Seen]]] = {}
         self._seen_up_to = 0
@@ -35,12 +35,12 @@ class Journal:
     @property
     def upcoming(self) -> View:
         """The view that the next request is made from."""
-        return self.view.saying(self.unsent) if self.unsent else self.view
+        return self.view.with_messages(self.unsent) if self.unsent else self.view
 
     def append(self, entry: E, *, state: Mapping[str, str] | None = None) -> E:
-        entry = self.session.append(entry, state=state)
+        entry = self.stored.append(entry, state=state)
         if isinstance(entry, e.Undone | e.Rewound | e.Dropped):
-            self.view = load_view(self.session)  # these concern entries that are not in memory
+            self.view = load_view(self.stored)  # these concern entries that are not in memory
         else:
             self.view = self.view.then(entry)
         self.emit(EntryLogged(entry))
@@ -49,7 +49,7 @@ class Journal:
 
     def seen(self, path: str) -> list[e.Seen]:
         """What the model has seen of the newest version that it knows on this branch. Blocking."""
-        for page in self.session.pages(self._seen_up_to):
+        for page in self.stored.pages(self._seen_up_to):
             for entry in page:
                 for file in _files_shown(entry):
                     self._seen.setdefault(file.path, []).append((entry.seq, file))
@@ -67,7 +67,7 @@ class Journal:
     def remember(self, key: str, value: str) -> bool:
         """Saves side state. The chat can go on without it, so a failure is only reported."""
         try:
-            self.session.set_state(key, value)
+            self.stored.set_state(key, value)
         except StorageError as error:
             self.emit_once(Noticed(str(error), "error"))
             return False
@@ -76,7 +76,7 @@ class Journal:
     def remembered(self, key: str, kind: type[T]) -> T | None:
         """Side state that was saved as JSON; None if there is none, or it is damaged."""
         try:
-            return msgspec.json.decode(self.session.state(key), type=kind)
+            return msgspec.json.decode(self.stored.state(key), type=kind)
         except (msgspec.DecodeError, RecursionError):
             return None
 

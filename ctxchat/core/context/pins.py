@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ctxchat.core.context.sizer import Sizer
+from ctxchat.core.context.model_client import ModelClient
 from ctxchat.core.context.view import View
 from ctxchat.core.errors import UsageError
 
@@ -14,10 +14,10 @@ def protected_tokens(view: View, cost: Callable[[str], int]) -> int:
     return sum(map(cost, [view.plan, *(pin.text for pin in view.pins)]))
 
 
-def check_protected_size(view: View, sizer: Sizer) -> None:
+def check_protected_size(view: View, client: ModelClient) -> None:
     """Blocking."""
-    tokens = protected_tokens(view, sizer.cost)
-    limit = int(PROTECTED_SHARE * sizer.model.limits.room)
+    tokens = protected_tokens(view, client.cost)
+    limit = int(PROTECTED_SHARE * client.model.limits.room)
     if tokens > limit:
         raise UsageError(
             f"The pins and the plan would take ~{tokens:,} tokens, and {limit:,} is their limit "

@@ -12,9 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxchat.core.budget.model import Model
-from ctxchat.core.budget.weights import Scale, Weight, total, weigh
-from ctxchat.core.context.pieces import UNSENT, Piece
-from ctxchat.core.events import Part
+from ctxchat.core.budget.weights import Weight, WeightCache, total, weigh
+from ctxchat.core.context.segments import UNSENT, Segment
+from ctxchat.core.events import Category
 from ctxchat.core.messages import Message, Purpose, Request, ToolSpec, Value
 
 _BRIDGES = {
@@ -30,56 +30,58 @@ _BLANK_LINE = Weight(tokens=1, size=2, newlines=2)
 class Prompt(Value, frozen=True):
     system: str
     tools: tuple[ToolSpec, ...]
-    pieces: tuple[Piece, ...]
-    parts: dict[Part, Weight]
-    marks: tuple[bytes, ...]  # digests of the prefix before each piece, and of the whole
+    segments: tuple[Segment, ...]
+    parts: dict[Category, Weight]
+    prefix_hashes: tuple[bytes, ...]  # digests of the prefix before each piece, and of the whole
 
     @property
     def weight(self) -> Weight:
         return total(self.parts.values())
 
     @property
-    def mark(self) -> str:
-        return self.marks[-1].hex()
+    def prefix_hash(self) -> str:
+        return self.prefix_hashes[-1].hex()
 
-    def followed_by(self, pieces: Sequence[Piece], scale: Scale) -> "Prompt":
+    def followed_by(self, segments: Sequence[Segment], weight_cache: WeightCache) -> "Prompt":
         """Blocking."""
-        added: list[Piece] = []
-        marks = [self.marks[-1]]
-        last = self.pieces[-1] if self.pieces else None
-        for piece, key in _weighed(pieces, scale):
-            if bridge := _bridge(last, piece):
-                [(last, bridge_key)] = _weighed([bridge], scale)
+        added: list[Segment] = []
+        prefix_hashes = [self.prefix_hashes[-1]]
+        last = self.segments[-1] if self.segments else None
+        for segment, key in _weighed(segments, weight_cache):
+            if bridge := _bridge(last, segment):
+                [(last, bridge_key)] = _weighed([bridge], weight_cache)
                 added.append(last)
-                marks.append(_next_mark(marks[-1], last, bridge_key))
-            if piece.made_on not in (None, marks[-1].hex()):
+                prefix_hashes.append(_next_mark(prefix_hashes[-1], last, bridge_key))
+            if segment.made_on not in (None, prefix_hashes[-1].hex()):
                 continue
-            added.append(piece)
-            marks.append(_next_mark(marks[-1], piece, key))
-            last = piece
+            added.append(segment)
+            prefix_hashes.append(_next_mark(prefix_hashes[-1], segment, key))
+            last = segment
         return replace(
             self,
-            pieces=self.pieces + tuple(added),
-            parts=_summed(self.parts, added, self.pieces[-1] if self.pieces else None),
-            marks=self.marks + tuple(marks[1:]),
+            segments=self.segments + tuple(added),
+            parts=_summed(self.parts, added, self.segments[-1] if self.segments else None),
+            prefix_hashes=self.prefix_hashes + tuple(prefix_hashes[1:]),
         )
 
     def request(self, purpose: Purpose, max_output: int) -> Request:
         messages: list[Message] = []
-        for role, run in itertools.groupby(self.pieces, lambda piece: piece.message.role):
-            pieces = list(run)
-            if role == "tool" or len(pieces) == 1:
-                messages.extend(piece.message for piece in pieces)
+        for role, run in itertools.groupby(self.segments, lambda segment: segment.message.role):
+            segments = list(run)
+            if role == "tool" or len(segments) == 1:
+                messages.extend(segment.message for segment in segments)
             else:
-                messages.append(_merged(pieces))
+                messages.append(_merged(segments))
         return Request(purpose, self.system, tuple(messages), self.tools, max_output)
 
 
-def opening(model: Model, system: str, tools: tuple[ToolSpec, ...], scale: Scale) -> Prompt:
+def opening(
+    model: Model, system: str, tools: tuple[ToolSpec, ...], weight_cache: WeightCache
+) -> Prompt:
     texts = [system, *map(schema_text, tools)]
-    keys = [scale.key(text) for text in texts]
-    system_weight, *tool_weights = scale.weigh_all(texts, keys)
-    parts: dict[Part, Weight] = {
+    keys = [weight_cache.key(text) for text in texts]
+    system_weight, *tool_weights = weight_cache.weigh_all(texts, keys)
+    parts: dict[Category, Weight] = {
         "system": system_weight,
         "tools": total([*tool_weights, Weight(toolsets=bool(tools))]),
         "framing": Weight(messages=1, requests=1),
@@ -93,33 +95,38 @@ def schema_text(tool: ToolSpec) -> str:
     return msgspec.json.format(wrapped, indent=0).decode()
 
 
-def _weighed(pieces: Sequence[Piece], scale: Scale) -> list[tuple[Piece, bytes]]:
-    texts = [piece.text for piece in pieces]
-    keys = [scale.key(text) for text in texts]
-    kept = [n for n, piece in enumerate(pieces) if piece.seq < UNSENT]
-    known = scale.weigh_all([texts[n] for n in kept], [keys[n] for n in kept]) if kept else []
+def _weighed(segments: Sequence[Segment], weight_cache: WeightCache) -> list[tuple[Segment, bytes]]:
+    texts = [segment.text for segment in segments]
+    keys = [weight_cache.key(text) for text in texts]
+    kept = [n for n, segment in enumerate(segments) if segment.seq < UNSENT]
+    known = (
+        weight_cache.weigh_all([texts[n] for n in kept], [keys[n] for n in kept]) if kept else []
+    )
     weights = dict(zip(kept, known, strict=True))
     return [
         (
-            replace(piece, weight=piece.weight.plus(weights.get(n) or weigh(text, scale.encoding))),
+            replace(
+                segment,
+                weight=segment.weight.plus(weights.get(n) or weigh(text, weight_cache.encoding)),
+            ),
             key,
         )
-        for n, (piece, text, key) in enumerate(zip(pieces, texts, keys, strict=True))
+        for n, (segment, text, key) in enumerate(zip(segments, texts, keys, strict=True))
     ]
 
 
-def _bridge(last: Piece | None, piece: Piece) -> Piece | None:
+def _bridge(last: Segment | None, segment: Segment) -> Segment | None:
     """A message that keeps the roles in an order that every chat template takes."""
-    message = _BRIDGES.get((last.message.role if last else None, piece.message.role))
-    if last and last.part == "summary" != piece.part and piece.message.role == "user":
+    message = _BRIDGES.get((last.message.role if last else None, segment.message.role))
+    if last and last.part == "summary" != segment.part and segment.message.role == "user":
         message = _END_OF_HEAD
-    return Piece(0, "framing", "bridge", message) if message else None
+    return Segment(0, "framing", "bridge", message) if message else None
 
 
-def _next_mark(mark: bytes, piece: Piece, key: bytes) -> bytes:
-    message = piece.message
+def _next_mark(prefix_hash: bytes, segment: Segment, key: bytes) -> bytes:
+    message = segment.message
     ids = [call.id.encode() for call in message.calls]
-    return _digest(mark, message.role.encode(), key, *ids, *(i.data for i in message.images))
+    return _digest(prefix_hash, message.role.encode(), key, *ids, *(i.data for i in message.images))
 
 
 def _digest(*parts: bytes) -> bytes:
@@ -127,21 +134,21 @@ def _digest(*parts: bytes) -> bytes:
 
 
 def _summed(
-    parts: dict[Part, Weight], added: Iterable[Piece], last: Piece | None
-) -> dict[Part, Weight]:
+    parts: dict[Category, Weight], added: Iterable[Segment], last: Segment | None
+) -> dict[Category, Weight]:
     weights = {part: [weight] for part, weight in parts.items()}
     role = last.message.role if last else None
-    for piece in added:
-        weights.setdefault(piece.part, []).append(piece.weight)
-        shares_a_message = piece.message.role == role != "tool"
+    for segment in added:
+        weights.setdefault(segment.part, []).append(segment.weight)
+        shares_a_message = segment.message.role == role != "tool"
         weights["framing"].append(_BLANK_LINE if shares_a_message else _MESSAGE)
-        role = piece.message.role
+        role = segment.message.role
     return {part: total(each) for part, each in weights.items()}
 
 
-def _merged(pieces: list[Piece]) -> Message:
-    messages = [piece.message for piece in pieces]
-    one_reply = len({piece.seq for piece in pieces}) == 1
+def _merged(segments: list[Segment]) -> Message:
+    messages = [segment.message for segment in segments]
+    one_reply = len({segment.seq for segment in segments}) == 1
     return Message(
         messages[0].role,
         "\n\n".join(message.text for message in messages if message.text),

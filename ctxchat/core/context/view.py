@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from ctxchat.core import entries as e
 from ctxchat.core.context.dropping import without_copies, without_mentions
 from ctxchat.core.messages import ToolCall, Value
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 
 
 class View(Value, frozen=True):
-    said: tuple[e.Said, ...] = ()  # in the order in which they are sent
+    messages: tuple[e.MessageEntry, ...] = ()  # in the order in which they are sent
     digest: e.Digest | None = None
     cleared: frozenset[int] = frozenset()
     hidden: frozenset[int] = frozenset()  # dropped, or on an old branch
@@ -34,19 +34,19 @@ class View(Value, frozen=True):
     @property
     def latest(self) -> e.UserMessage | None:
         """The user's latest message, unless it is out of view."""
-        asked = (m for m in reversed(self.said) if isinstance(m, e.UserMessage) and m.text)
+        asked = (m for m in reversed(self.messages) if isinstance(m, e.UserMessage) and m.text)
         return next(asked, None)
 
     @property
     def read_up_to(self) -> int:
         """The model has seen every entry before its newest reply."""
-        replies = (m for m in reversed(self.said) if isinstance(m, e.AssistantMessage))
+        replies = (m for m in reversed(self.messages) if isinstance(m, e.AssistantMessage))
         return next((reply.seq for reply in replies), 0)
 
     def then(self, entry: e.Entry) -> "View":
         match entry:
             case e.UserMessage() | e.AssistantMessage() | e.ToolResult() | e.Recalled():
-                return self.saying([entry])
+                return self.with_messages([entry])
             case e.Compression():
                 return self._compressed(entry)
             case e.SummaryEdited():
@@ -72,8 +72,8 @@ class View(Value, frozen=True):
             case _:
                 assert_never(entry)
 
-    def saying(self, entries: Iterable[e.Said]) -> "View":
-        said = list(self.said)
+    def with_messages(self, entries: Iterable[e.MessageEntry]) -> "View":
+        said = list(self.messages)
         for entry in entries:
             if not self._shows(entry):
                 continue
@@ -81,20 +81,20 @@ class View(Value, frozen=True):
                 said.append(entry)
             elif said and isinstance(said[-1], e.UserMessage):
                 said.insert(-1, entry)  # the question reads best after its evidence
-        return replace(self, said=tuple(said))
+        return replace(self, messages=tuple(said))
 
     def bare(self) -> "View":
         """What no compression can remove."""
-        return replace(self, said=(), digest=None, plan_in_head=self.plan)
+        return replace(self, messages=(), digest=None, plan_in_head=self.plan)
 
     def open_calls(self) -> list[ToolCall]:
         """The newest reply's calls that have no result yet."""
-        last = exchanges(self.said[-1024:])[-1:]
+        last = exchanges(self.messages[-1024:])[-1:]
         if not last or last[0][0].seq < max(self.hidden, default=0):
             return []  # a result that is missing here was dropped, so its call did finish
         return [call for call, result in pair_up(last[0]) if result is None]
 
-    def _shows(self, entry: e.Said) -> bool:
+    def _shows(self, entry: e.MessageEntry) -> bool:
         if isinstance(entry, e.Recalled):
             asked = entry.seq - 1
             return asked >= max(self.cut, self.recall_from) and not (
@@ -122,10 +122,10 @@ class View(Value, frozen=True):
         return replace(self, hidden=self.hidden.union(seqs), plan_in_head=self.plan)._refiltered()
 
     def _refiltered(self) -> "View":
-        return replace(self, said=tuple(filter(self._shows, self.said)))
+        return replace(self, messages=tuple(filter(self._shows, self.messages)))
 
 
-def load_view(session: Session) -> View:
+def load_view(session: StoredSession) -> View:
     """Reads the changes, and only those messages that no summary stands in for."""
     view, summarised_at = View(), 0
     changes = _in_force(session.entries(kinds=get_args(e.Change)))
@@ -137,11 +137,11 @@ def load_view(session: Session) -> View:
     if view.digest:
         since = [drop for drop in drops if drop.seq > summarised_at]
         view = replace(view, digest=without_mentions(view.digest, since, session))
-    said = (m for m in session.entries(since=max(view.cut, 1)) if isinstance(m, e.Said))
-    return view.saying(filter(None, (without_copies(m, drops, session) for m in said)))
+    said = (m for m in session.entries(since=max(view.cut, 1)) if isinstance(m, e.MessageEntry))
+    return view.with_messages(filter(None, (without_copies(m, drops, session) for m in said)))
 
 
-def drops_in_force(session: Session) -> list[e.Dropped]:
+def drops_in_force(session: StoredSession) -> list[e.Dropped]:
     """The drops that have not been undone, oldest first."""
     changes = _in_force(session.entries(kinds=(e.Dropped, e.Undone)))
     return [change for change in changes if isinstance(change, e.Dropped)]
@@ -167,9 +167,9 @@ def _without_undone(changes: list[e.Entry], target: int) -> list[e.Entry]:
     return [c for c in changes if c.seq < target or (c.seq > target and c.seq not in edits)]
 
 
-def exchanges(said: Sequence[e.Said]) -> list[list[e.Said]]:
+def exchanges(said: Sequence[e.MessageEntry]) -> list[list[e.MessageEntry]]:
     """The runs that stay or go together: a reply with its results, a question with its recall."""
-    groups: list[list[e.Said]] = []
+    groups: list[list[e.MessageEntry]] = []
     for entry in said:
         if groups and (isinstance(entry, e.ToolResult) or isinstance(groups[-1][-1], e.Recalled)):
             groups[-1].append(entry)
@@ -178,11 +178,11 @@ def exchanges(said: Sequence[e.Said]) -> list[list[e.Said]]:
     return groups
 
 
-def first_seq(exchange: Sequence[e.Said]) -> int:
+def first_seq(exchange: Sequence[e.MessageEntry]) -> int:
     return min(entry.seq for entry in exchange)
 
 
-def pair_up(exchange: Sequence[e.Said]) -> list[tuple[ToolCall, e.ToolResult | None]]:
+def pair_up(exchange: Sequence[e.MessageEntry]) -> list[tuple[ToolCall, e.ToolResult | None]]:
     reply = exchange[0]
     results = [entry for entry in exchange if isinstance(entry, e.ToolResult)]
     pairs = []

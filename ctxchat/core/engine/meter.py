@@ -11,14 +11,15 @@ from ctxchat.core.commands.parse import kind_of
 from ctxchat.core.context import intake
 from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.pieces import UNSENT
-from ctxchat.core.context.sizer import Sized, Sizer
+from ctxchat.core.context.model_client import ModelClient, SizedPrompt
+from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.sizers import Sizers
 from ctxchat.core.context.view import View
-from ctxchat.core.engine.inbox import Inbox
+from ctxchat.core.engine.message_queue import Inbox
 from ctxchat.core.engine.reply import LiveReply
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import MeterMoved
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 _REST = 0.08  # seconds between two readings, and longer after a slow one
@@ -54,36 +55,36 @@ class Meter:
             await self._stale.wait()
             self._stale.clear()
             began = time.monotonic()
-            if sizer := self._sizers.connected():
+            if client := self._sizers.connected():
                 with suppress(CtxchatError):  # whatever is wrong, sending will say so
-                    self._show(sizer, await self.read(sizer, self._inbox.draft))
+                    self._show(client, await self.read(client, self._inbox.draft))
             await asyncio.sleep(max(_REST, min(time.monotonic() - began, 0.5)))
 
-    async def read(self, sizer: Sizer, draft: UserInput) -> Sized:
+    async def read(self, client: ModelClient, draft: UserInput) -> SizedPrompt:
         view = self._journal.upcoming
-        view = view.saying([self._live.so_far()] if self._live else [])
+        view = view.with_messages([self._live.so_far()] if self._live else [])
         if not draft.text.strip() or kind_of(draft) != "message":
-            return await self._size(sizer, view)
-        view = view.saying([await asyncio.to_thread(self._drafted, draft, sizer)])
-        sized = await self._size(sizer, view)
+            return await self._size(client, view)
+        view = view.with_messages([await in_thread(self._drafted, draft, client)])
+        sized = await self._size(client, view)
         if self._live:
             return sized
-        recalled = await self._sizers.recalled(view, draft.text, sizer, sized)
-        return await self._size(sizer, view.saying(recalled)) if recalled else sized
+        recalled = await self._sizers.recalled(view, draft.text, client, sized)
+        return await self._size(client, view.with_messages(recalled)) if recalled else sized
 
-    async def _size(self, sizer: Sizer, view: View) -> Sized:
+    async def _size(self, client: ModelClient, view: View) -> SizedPrompt:
         if self._live and self._live.begun:  # a count would be out of date before it came back
-            return await asyncio.to_thread(sizer.estimate, view)
-        return await sizer.size(view, for_the_gate=False)
+            return await in_thread(client.estimate, view)
+        return await client.size(view, for_the_gate=False)
 
-    def _drafted(self, draft: UserInput, sizer: Sizer) -> e.UserMessage:
+    def _drafted(self, draft: UserInput, client: ModelClient) -> e.UserMessage:
         try:
-            return intake.user_message(draft, self._folder, sizer, lambda _: "out-0")
+            return intake.user_message(draft, self._folder, client, lambda _: "out-0")
         except CtxchatError:
             return e.UserMessage(draft.text, seq=UNSENT)
 
-    def _show(self, sizer: Sizer, sized: Sized) -> None:
-        settings = self._sizers.compress_settings(sizer)
+    def _show(self, client: ModelClient, sized: SizedPrompt) -> None:
+        settings = self._sizers.compress_settings(client)
         reading = MeterMoved(
             sized.budget(),
             trigger=settings.trigger if settings.auto else None,

@@ -6,7 +6,7 @@ import time
 import msgspec
 
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.pieces import UNSENT
+from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.entries import AssistantMessage
 from ctxchat.core.events import ReasoningDelta, TextDelta
 from ctxchat.core.messages import Reply, Stop

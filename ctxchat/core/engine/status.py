@@ -4,9 +4,10 @@ import asyncio
 
 from ctxchat.core import entries as e
 from ctxchat.core.context.journal import Journal
+from ctxchat.core.engine.connections import Models
 from ctxchat.core.events import StatusChanged
-from ctxchat.core.models import Models
-from ctxchat.core.providers import prices
+from ctxchat.core.providers.models import prices
+from ctxchat.core.threads import in_thread
 
 
 class Status:
@@ -24,15 +25,15 @@ class Status:
     async def run(self) -> None:
         while True:
             self._show()
-            if self._models.current and self._priced_up_to < self._journal.session.last_seq:
-                await asyncio.to_thread(self._price_new_entries)
+            if self._models.current and self._priced_up_to < self._journal.stored.last_seq:
+                await in_thread(self._price_new_entries)
                 continue
             await self._stale.wait()
             self._stale.clear()
 
     def _price_new_entries(self) -> None:
         """One request at a time, since prices step up with the size of a prompt."""
-        while page := self._journal.session.after(self._priced_up_to, 500):
+        while page := self._journal.stored.after(self._priced_up_to, 500):
             for entry in page:
                 if isinstance(entry, e.AssistantMessage | e.Compression) and entry.usage.input:
                     cost = prices.cost(entry.model, entry.usage)
@@ -43,7 +44,7 @@ class Status:
         provider = self._models.current
         model = provider.model.id if provider else self._models.settings.model
         status = StatusChanged(
-            model, self._journal.session.title, self._journal.view.plan, self._cost
+            model, self._journal.stored.title, self._journal.view.plan, self._cost
         )
         if status != self._shown:
             self._shown = status

@@ -10,14 +10,14 @@ from ctxchat.core import entries as e
 from ctxchat.core.context import intake
 from ctxchat.core.context.compression.keeper import RoomKeeper
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.sizer import Sized, Sizer
+from ctxchat.core.context.model_client import ModelClient, SizedPrompt
+from ctxchat.core.context.notices import why_it_can_never_fit
 from ctxchat.core.context.sizers import Sizers
 from ctxchat.core.context.view import View
-from ctxchat.core.context.wording import why_it_can_never_fit
-from ctxchat.core.engine.calls import Calls
-from ctxchat.core.engine.inbox import Inbox
+from ctxchat.core.engine.message_queue import Inbox
 from ctxchat.core.engine.meter import Meter
 from ctxchat.core.engine.reply import LiveReply
+from ctxchat.core.engine.tool_runner import Calls
 from ctxchat.core.errors import (
     ContextOverflowError,
     CtxchatError,
@@ -27,6 +27,7 @@ from ctxchat.core.errors import (
 )
 from ctxchat.core.events import ApprovalRequested, Noticed, ReasoningDelta, TextDelta
 from ctxchat.core.messages import Reply, ToolCall
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 _REFUSALS_LEARNED_FROM = 6
@@ -53,9 +54,9 @@ class Turns:
 
     async def send(self, given: UserInput, *, replacing: int = 0) -> None:
         """The message is logged only once it fits. Until then it belongs to the inbox."""
-        sizer = await self._sizers.chat()
-        keep = self._journal.session.keep
-        message = await asyncio.to_thread(intake.user_message, given, self._folder, sizer, keep)
+        client = await self._sizers.chat()
+        keep = self._journal.stored.keep
+        message = await in_thread(intake.user_message, given, self._folder, client, keep)
         for attached in message.attachments:
             if attached.notice:
                 self._journal.emit(Noticed(attached.notice, "warning"))
@@ -81,8 +82,8 @@ class Turns:
             raise
 
     async def run_command(self, command: str) -> None:
-        sizer = await self._sizers.chat()
-        await self._calls.run_own(self._journal, sizer, command, self._log)
+        client = await self._sizers.chat()
+        await self._calls.run_own(self._journal, client, command, self._log)
 
     def _drop_what_was_refused(self) -> None:
         """A provider refuses again for as long as the request holds what it refused.
@@ -91,7 +92,7 @@ class Turns:
         """
         refused = refused_exchange(self._journal.view)
         # A drop that the user has undone is not made again.
-        if refused and not self._journal.session.entries(since=refused[-1], kinds=(e.Dropped,)):
+        if refused and not self._journal.stored.entries(since=refused[-1], kinds=(e.Dropped,)):
             self._keeper.rewrite(e.Dropped(refused))
             text = "What the provider refused is left out from here on. /drop undo brings it back."
             self._journal.emit(Noticed(text))
@@ -102,32 +103,34 @@ class Turns:
         return logged
 
     async def _refuse_if_too_large(self, message: e.UserMessage) -> None:
-        sizer = await self._sizers.chat()
+        client = await self._sizers.chat()
         view = self._journal.view
-        if (await sizer.size(view.saying([message]), for_the_gate=False)).fits:
+        if (await client.size(view.with_messages([message]), for_the_gate=False)).fits:
             return
-        alone = await sizer.size(view.bare().saying([message]))
+        alone = await client.size(view.bare().with_messages([message]))
         if not alone.fits:
             raise DoesNotFitError(why_it_can_never_fit(alone.budget(), alone.count.at_most))
 
     async def _make_room_for(self, message: e.UserMessage) -> tuple[e.Recalled, ...]:
         self._journal.unsent = (message,)
         try:
-            sizer, sized = await self._keeper.before_request()
-            return await self._sizers.recalled(self._journal.upcoming, message.text, sizer, sized)
+            client, sized = await self._keeper.before_request()
+            return await self._sizers.recalled(self._journal.upcoming, message.text, client, sized)
         finally:
             self._journal.unsent = ()
 
     async def _answer(self) -> None:
         while True:
             for _ in range(self._sizers.settings.tools.max_steps):
-                reply, sizer, sized = await self._request()
-                await self._after(reply, sizer, sized)
+                reply, client, sized = await self._request()
+                await self._after(reply, client, sized)
                 if not reply.calls:
                     return
             await self._ask_to_go_on()
 
-    async def _after(self, reply: e.AssistantMessage, sizer: Sizer, sized: Sized) -> None:
+    async def _after(
+        self, reply: e.AssistantMessage, client: ModelClient, sized: SizedPrompt
+    ) -> None:
         detail = f" ({reply.stop_detail})" if reply.stop_detail else ""
         if reply.stop == "refused":
             raise ProviderError(
@@ -137,20 +140,20 @@ class Turns:
         if reply.stop == "error":
             raise ProviderError(f"The provider ended the reply early{detail}. /retry asks again.")
         if reply.calls:
-            await self._calls.run(self._journal, sizer, reply.calls, sized.prompt.tools)
+            await self._calls.run(self._journal, client, reply.calls, sized.prompt.tools)
         elif reply.stop == "length":
             advice = "The reply reached its output limit. Say “go on”, or raise --max-output."
             raise ProviderError(advice)
         elif not reply.text.strip():
             raise ProviderError("The model's reply was empty. /retry asks again.")
 
-    async def _request(self) -> tuple[e.AssistantMessage, Sizer, Sized]:
+    async def _request(self) -> tuple[e.AssistantMessage, ModelClient, SizedPrompt]:
         for _ in range(_REFUSALS_LEARNED_FROM):
-            sizer, sized = await self._keeper.before_request()
+            client, sized = await self._keeper.before_request()
             try:
-                return await self._stream(sizer, sized), sizer, sized
+                return await self._stream(client, sized), client, sized
             except ContextOverflowError:
-                window = sizer.model.limits.window
+                window = client.model.limits.window
                 lesson = (
                     f"The provider found the request too long. Fitting it to {window:,} tokens."
                 )
@@ -159,14 +162,14 @@ class Turns:
                 pass  # the next request goes without, and says so
         raise DoesNotFitError("The provider keeps refusing the length. Set --context-window lower.")
 
-    async def _stream(self, sizer: Sizer, sized: Sized) -> e.AssistantMessage:
-        if notice := sizer.assembler.tools_notice(self._journal.view, sizer.model):
+    async def _stream(self, client: ModelClient, sized: SizedPrompt) -> e.AssistantMessage:
+        if notice := client.assembler.tools_notice(self._journal.view, client.model):
             self._journal.emit_once(Noticed(notice))
         self._journal.emit(sized.budget())
-        live = LiveReply(self._journal, sizer.model.id, sized.prompt.mark)
+        live = LiveReply(self._journal, client.model.id, sized.prompt.prefix_hash)
         try:
             with self._meter.following(live):
-                return live.finish(await self._receive(sizer, sized, live))
+                return live.finish(await self._receive(client, sized, live))
         except asyncio.CancelledError:
             live.cut_short("cancelled")
             raise
@@ -174,8 +177,8 @@ class Turns:
             live.cut_short("error")
             raise
 
-    async def _receive(self, sizer: Sizer, sized: Sized, live: LiveReply) -> Reply:
-        async with aclosing(sizer.send(sized, "chat", sized.limits.reserve)) as stream:
+    async def _receive(self, client: ModelClient, sized: SizedPrompt, live: LiveReply) -> Reply:
+        async with aclosing(client.send(sized, "chat", sized.limits.reserve)) as stream:
             async for item in stream:
                 if isinstance(item, Reply):
                     is_sound = item.stop in ("done", "length")
@@ -197,11 +200,11 @@ class Turns:
 
 def refused_exchange(view: View) -> tuple[int, ...]:
     """The newest reply if it was refused, with all that was new in the request that drew it."""
-    replies = [m for m in view.said if isinstance(m, e.AssistantMessage)][-2:]
+    replies = [m for m in view.messages if isinstance(m, e.AssistantMessage)][-2:]
     if not replies or replies[-1].stop != "refused":
         return ()
     after = replies[0].seq if len(replies) == 2 else 0
-    return tuple(sorted(m.seq for m in view.said if after < m.seq <= replies[-1].seq))
+    return tuple(sorted(m.seq for m in view.messages if after < m.seq <= replies[-1].seq))
 
 
 class StepsUsedUpError(CtxchatError):

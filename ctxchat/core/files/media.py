@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctxchat.core.files.opening import MOST_MEDIA, read_bytes
+from ctxchat.core.files.opening import MAX_MEDIA_BYTES, read_bytes
 from ctxchat.core.messages import Image
 
 _IMAGES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"})
@@ -14,9 +14,9 @@ def read_media(path: Path) -> Image | str | None:
     if suffix in _IMAGES:
         from ctxchat.core.files.pictures import prepare_image
 
-        return prepare_image(read_bytes(path, MOST_MEDIA, "Scale it down."), path.name)
+        return prepare_image(read_bytes(path, MAX_MEDIA_BYTES, "Scale it down."), path.name)
     if suffix == ".pdf":
         from ctxchat.core.files.pdf import pdf_text
 
-        return pdf_text(read_bytes(path, MOST_MEDIA, "Split it."), path.name)
+        return pdf_text(read_bytes(path, MAX_MEDIA_BYTES, "Split it."), path.name)
     return None

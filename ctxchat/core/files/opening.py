@@ -12,8 +12,8 @@ from ctxchat.core.paths import data_folder
 from ctxchat.core.store.database import FILE_NAME
 from ctxchat.core.store.lock import LOCKS
 
-MOST_TEXT = 10_000_000  # of a result, an attachment or a file to edit
-MOST_MEDIA = 50_000_000  # of an image or a PDF
+MAX_TEXT_BYTES = 10_000_000  # of a result, an attachment or a file to edit
+MAX_MEDIA_BYTES = 50_000_000  # of an image or a PDF
 
 
 @contextmanager

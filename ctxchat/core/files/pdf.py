@@ -7,7 +7,7 @@ from pypdf import PdfReader
 from pypdf.errors import DependencyError, FileNotDecryptedError, PyPdfError
 
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.opening import MOST_TEXT
+from ctxchat.core.files.opening import MAX_TEXT_BYTES
 from ctxchat.core.text import well_formed
 
 _MOST_PAGES = 2_000
@@ -46,6 +46,6 @@ def _pages(reader: PdfReader, name: str) -> list[str]:
     for page in reader.pages:
         pages.append(page.extract_text().strip())
         size += len(pages[-1])
-        if size > MOST_TEXT:
-            raise UsageError(f"{name} has over {MOST_TEXT:,} characters. Split it.")
+        if size > MAX_TEXT_BYTES:
+            raise UsageError(f"{name} has over {MAX_TEXT_BYTES:,} characters. Split it.")
     return pages

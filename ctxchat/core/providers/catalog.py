@@ -2,13 +2,15 @@
 
 import asyncio
 
+from ctxchat.core.config.presets import COMPATIBLE, EMBEDDED, PRESETS
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.messages import Value
-from ctxchat.core.providers import prices, reach
+from ctxchat.core.providers import availability
 from ctxchat.core.providers.embedded import library
 from ctxchat.core.providers.embedded.choices import LOCAL_MODELS
 from ctxchat.core.providers.embedded.process import installed
-from ctxchat.core.providers.presets import COMPATIBLE, EMBEDDED, PRESETS
-from ctxchat.core.settings import Settings
+from ctxchat.core.providers.models import prices
+from ctxchat.core.threads import in_thread
 
 _LISTING_SECONDS = 5
 
@@ -24,13 +26,15 @@ class CatalogModel(Value, frozen=True):
 async def models(settings: Settings) -> list[CatalogModel]:
     """Asks every usable provider at once. One that does not answer leaves out only its own."""
     names = await providers(settings)
-    answers = await asyncio.gather(*(reach.ask(settings, it, _LISTING_SECONDS) for it in names))
+    answers = await asyncio.gather(
+        *(availability.ask(settings, it, _LISTING_SECONDS) for it in names)
+    )
     windows = {
         f"{asked.provider}/{name}": window
         for asked in answers
         for name, window in (asked.models or _default_model(asked.provider)).items()
     }
-    return await asyncio.to_thread(lambda: [*_priced(windows, settings), *_local()])
+    return await in_thread(lambda: [*_priced(windows, settings), *_local()])
 
 
 async def providers(settings: Settings) -> list[str]:
@@ -40,9 +44,9 @@ async def providers(settings: Settings) -> list[str]:
     names = (
         current,
         *settings.providers,
-        *reach.keyed_by_environment(settings),
-        *await reach.keyed_by_keyring(),
-        *reach.servers_to_ask(settings),
+        *availability.keyed_by_environment(settings),
+        *await availability.keyed_by_keyring(),
+        *availability.servers_to_ask(settings),
     )
     return [name for name in dict.fromkeys(names) if name not in ("", EMBEDDED)]
 

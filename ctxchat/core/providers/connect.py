@@ -1,13 +1,13 @@
 """The way in: from a model's name to a provider that is ready. It is quick to import."""
 
-import asyncio
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ctxchat.core.config.presets import EMBEDDED, PRESETS
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.events import Noticed, Working
-from ctxchat.core.providers.presets import EMBEDDED, PRESETS
-from ctxchat.core.settings import Settings
+from ctxchat.core.threads import in_thread
 
 if TYPE_CHECKING:
     from ctxchat.core.providers.provider import Provider
@@ -17,8 +17,8 @@ async def connect(
     settings: Settings, model: str, report: Callable[[Working | Noticed], None]
 ) -> "Provider":
     """`model` is as `--model` takes it. Raises UsageError or ProviderError."""
-    await asyncio.to_thread(import_module, "ctxchat.core.providers.opening")
-    from ctxchat.core.providers.endpoint import find_endpoint, split_model
+    await in_thread(import_module, "ctxchat.core.providers.opening")
+    from ctxchat.core.providers.endpoints.endpoint import find_endpoint, split_model
     from ctxchat.core.providers.opening import open_provider
 
     provider, name = split_model(settings, model)
@@ -31,8 +31,8 @@ async def _connect_embedded(
     settings: Settings, name: str, report: Callable[[Working | Noticed], None]
 ) -> "Provider":
     from ctxchat.core.providers import embedded
-    from ctxchat.core.providers.address import parse_address
-    from ctxchat.core.providers.endpoint import Endpoint
+    from ctxchat.core.providers.endpoints.address import parse_address
+    from ctxchat.core.providers.endpoints.endpoint import Endpoint
     from ctxchat.core.providers.opening import open_provider
 
     server = await embedded.start(name, settings, report)
@@ -40,5 +40,5 @@ async def _connect_embedded(
         endpoint = Endpoint(EMBEDDED, PRESETS[EMBEDDED], parse_address(server.base_url), server.key)
         return await open_provider(settings, endpoint, name, report, server.close)
     except BaseException:
-        await asyncio.to_thread(server.close)
+        await in_thread(server.close)
         raise

@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator
 
 from ctxchat.core.events import ReasoningDelta, TextDelta, Working
 from ctxchat.core.messages import Purpose, Reply
-from ctxchat.core.providers.client import Client
 from ctxchat.core.providers.dialects.reader import Reader
-from ctxchat.core.providers.faults import Fault
-from ctxchat.core.providers.pacing import Batches
+from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.http.batching import Batches
+from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.wire import MalformedError
 
 

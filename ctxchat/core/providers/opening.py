@@ -1,24 +1,24 @@
 """Finds out all that a provider needs before its first request."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
+from ctxchat.core.config.settings import ModelSettings, Settings
 from ctxchat.core.errors import ProviderError, UsageError
-from ctxchat.core.providers import discovery, memory
-from ctxchat.core.providers.client import Client
-from ctxchat.core.providers.discovery import Found, Report
-from ctxchat.core.providers.endpoint import Endpoint, split_model
-from ctxchat.core.providers.facts import Chosen, Facts
-from ctxchat.core.providers.listing import entries, entry_for, facts_of
-from ctxchat.core.providers.ollama_window import ollama_facts
-from ctxchat.core.providers.profile import Profile
+from ctxchat.core.providers.endpoints.endpoint import Endpoint, split_model
+from ctxchat.core.providers.http.client import Client
+from ctxchat.core.providers.models import discovery, limits_cache
+from ctxchat.core.providers.models.discovery import Found, Report
+from ctxchat.core.providers.models.facts import Chosen, Facts
+from ctxchat.core.providers.models.listing import entries, entry_for, facts_of
+from ctxchat.core.providers.models.ollama_window import ollama_facts
+from ctxchat.core.providers.models.profile import Profile
+from ctxchat.core.providers.models.table import look_up
 from ctxchat.core.providers.provider import Provider
-from ctxchat.core.providers.table import look_up
-from ctxchat.core.settings import ModelSettings, Settings
+from ctxchat.core.threads import in_thread
 
 
 async def open_provider(
@@ -60,7 +60,7 @@ async def windows(endpoint: Endpoint) -> dict[str, int | None]:
 
 @asynccontextmanager
 async def _closed_on_failure(endpoint: Endpoint) -> AsyncIterator[Client]:
-    client = await asyncio.to_thread(Client, endpoint)
+    client = await in_thread(Client, endpoint)
     try:
         yield client
     except BaseException:
@@ -95,7 +95,7 @@ async def _stated(client: Client, found: Found, name: str, report: Report, chose
 
 
 async def _hosted_facts(client: Client, name: str) -> Facts:
-    record = memory.load(client.endpoint.address.url, name)
+    record = limits_cache.load(client.endpoint.address.url, name)
     if record.found and record.fresh:
         return record.found
     try:
@@ -104,7 +104,7 @@ async def _hosted_facts(client: Client, name: str) -> Facts:
         if error.status in (401, 404):
             raise
         return record.found or Facts()  # the first request will show whether it is down
-    memory.save(replace(record, found=facts, found_at=time.time()))
+    limits_cache.save(replace(record, found=facts, found_at=time.time()))
     return facts
 
 

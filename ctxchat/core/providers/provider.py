@@ -9,23 +9,29 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxchat.core.budget.gate import Admitted
+from ctxchat.core.config.settings import Effort
 from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
 from ctxchat.core.events import Noticed, ReasoningDelta, Retrying, TextDelta, Working
 from ctxchat.core.messages import Reply, Request
-from ctxchat.core.providers import adapting
-from ctxchat.core.providers.client import Client
-from ctxchat.core.providers.counting import count_tokens
 from ctxchat.core.providers.dialects import DIALECTS
 from ctxchat.core.providers.dialects.reader import CutOffError
 from ctxchat.core.providers.dialects.target import Target
-from ctxchat.core.providers.discovery import Report
+from ctxchat.core.providers.errors import adapting
+from ctxchat.core.providers.errors.explain import (
+    TransientError,
+    explain_fault,
+    explain_malformed,
+    quote,
+)
+from ctxchat.core.providers.errors.faults import Fault
 from ctxchat.core.providers.exchange import exchange
-from ctxchat.core.providers.explain import PassingError, explain_fault, explain_malformed, quote
-from ctxchat.core.providers.faults import Fault
-from ctxchat.core.providers.profile import Profile
+from ctxchat.core.providers.http.client import Client
+from ctxchat.core.providers.models.counting import count_tokens
+from ctxchat.core.providers.models.discovery import Report
+from ctxchat.core.providers.models.profile import Profile
 from ctxchat.core.providers.replays import Replays
 from ctxchat.core.providers.wire import MalformedError
-from ctxchat.core.settings import Effort
+from ctxchat.core.threads import in_thread
 
 Streamed = TextDelta | ReasoningDelta | Working | Retrying | Reply
 
@@ -91,7 +97,7 @@ class Provider:
                 return
             except _AdaptedError:
                 continue
-            except PassingError as error:
+            except TransientError as error:
                 attempt += 1
                 wait = _backoff(attempt) if error.wait is None else error.wait
                 if begun or attempt > retries or wait > _LONGEST_WAIT:
@@ -110,7 +116,7 @@ class Provider:
             await self._client.close()
         finally:
             if self._on_close:
-                await asyncio.to_thread(self._on_close)
+                await in_thread(self._on_close)
 
     def _target(self) -> Target:
         profile, window = self._profile, self.model.limits.window
@@ -145,7 +151,7 @@ class Provider:
             raise explain_malformed(error, endpoint, url) from None
         except CutOffError:
             reason = f"The reply from {url} ended before it was complete."
-            raise PassingError(reason, "Try /retry.") from None
+            raise TransientError(reason, "Try /retry.") from None
 
     def _adapt(self, request: Request, fault: Fault) -> bool:
         """No change makes the input larger, so the request still fits."""
@@ -173,7 +179,7 @@ class Provider:
             return ProviderError(str(error), status=error.status)
         shared = profile.server == "llama.cpp" and fault.limit is None and fault.status != 400
         if isinstance(error, ContextOverflowError) and shared:
-            return PassingError(str(error), "Another request is sharing its window. Try /retry.")
+            return TransientError(str(error), "Another request is sharing its window. Try /retry.")
         profile.tools = profile.tools and not fault.refuses_tools
         profile.sees = profile.sees and not fault.refuses_images
         self.model = profile.model()

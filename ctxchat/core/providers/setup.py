@@ -5,14 +5,16 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ctxchat.core import config
+from ctxchat.core.config import load
+from ctxchat.core.config.presets import COMPATIBLE, EMBEDDED, PRESETS
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import NoModelError, ProviderError, UsageError
 from ctxchat.core.messages import Value
-from ctxchat.core.providers import embedded, keys, reach
-from ctxchat.core.providers.address import parse_address
+from ctxchat.core.providers import availability, embedded
 from ctxchat.core.providers.embedded.choices import LOCAL_MODELS, RECOMMENDED
-from ctxchat.core.providers.presets import COMPATIBLE, EMBEDDED, PRESETS
-from ctxchat.core.settings import Settings
+from ctxchat.core.providers.endpoints import keys
+from ctxchat.core.providers.endpoints.address import parse_address
+from ctxchat.core.threads import in_thread
 
 __all__ = ["KEY_PROVIDERS", "LOCAL_MODELS", "Choice", "apply", "detect"]
 
@@ -35,9 +37,9 @@ async def detect(settings: Settings) -> Settings:
     if settings.model or settings.base_url:
         return settings
     model = (
-        _default_model(reach.keyed_by_environment(settings))
+        _default_model(availability.keyed_by_environment(settings))
         or await _served_model(settings)
-        or _default_model(await reach.keyed_by_keyring())
+        or _default_model(await availability.keyed_by_keyring())
     )
     if not model:
         raise NoModelError(
@@ -61,10 +63,10 @@ async def apply(settings: Settings, choice: Choice) -> Settings:
             await _keep_key(settings, choice.provider, value.strip("\"'"))
             model = _default_model([choice.provider])
         case "server":
-            await _try_server(config.switched(settings, "", value))
+            await _try_server(load.switched(settings, "", value))
             address = value
-    await asyncio.to_thread(config.remember_model, model, address)
-    return config.switched(settings, model, address)
+    await in_thread(load.remember_model, model, address)
+    return load.switched(settings, model, address)
 
 
 def _default_model(providers: list[str]) -> str:
@@ -73,14 +75,16 @@ def _default_model(providers: list[str]) -> str:
 
 
 async def _served_model(settings: Settings) -> str:
-    servers = reach.servers_to_ask(settings)
-    answers = await asyncio.gather(*(reach.ask(settings, it, _PROBE_SECONDS) for it in servers))
+    servers = availability.servers_to_ask(settings)
+    answers = await asyncio.gather(
+        *(availability.ask(settings, it, _PROBE_SECONDS) for it in servers)
+    )
     return next((f"{asked.provider}/{name}" for asked in answers for name in asked.models), "")
 
 
 async def _try_server(settings: Settings) -> None:
     url = parse_address(settings.base_url).url
-    asked = await reach.ask(settings, COMPATIBLE, _CHECK_SECONDS)
+    asked = await availability.ask(settings, COMPATIBLE, _CHECK_SECONDS)
     if not asked.models:
         raise asked.problem or UsageError(
             f"{url} lists no model. Check the address, or pass --base-url and --model."
@@ -90,14 +94,14 @@ async def _try_server(settings: Settings) -> None:
 async def _keep_key(settings: Settings, provider: str, key: str) -> None:
     if provider not in KEY_PROVIDERS or not key:
         raise UsageError(f"Choose one of {', '.join(KEY_PROVIDERS)}, and paste its key.")
-    if variable := reach.key_variable(settings, provider):
+    if variable := availability.key_variable(settings, provider):
         raise UsageError(f"{variable} is set, and would be used instead. Change or unset it.")
-    previous = await asyncio.to_thread(keys.from_keyring, provider)
-    await asyncio.to_thread(_store_key, provider, keys.checked(key, "The key"))
-    problem = (await reach.ask(settings, provider, _CHECK_SECONDS)).problem
+    previous = await in_thread(keys.from_keyring, provider)
+    await in_thread(_store_key, provider, keys.checked(key, "The key"))
+    problem = (await availability.ask(settings, provider, _CHECK_SECONDS)).problem
     # Gemini refuses a key with 400. A 403 may only mean that the key cannot list models.
     if isinstance(problem, ProviderError) and problem.status in (400, 401):
-        await asyncio.to_thread(_store_key, provider, previous)
+        await in_thread(_store_key, provider, previous)
         raise UsageError(
             f"{PRESETS[provider].title} refused that key. Check it and paste it again."
         )

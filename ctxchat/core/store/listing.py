@@ -7,11 +7,11 @@ from typing import Any
 from ctxchat.core.errors import StorageError
 from ctxchat.core.messages import Value
 from ctxchat.core.store import codec
-from ctxchat.core.store.backlog import catch_up
 from ctxchat.core.store.database import Database
-from ctxchat.core.store.index import SESSION_SHIFT, Index
 from ctxchat.core.store.log import PREVIEW_WIDTH, label
-from ctxchat.core.store.words import narrow, phrase
+from ctxchat.core.store.search.index import SESSION_SHIFT, Index
+from ctxchat.core.store.search.indexer import catch_up
+from ctxchat.core.store.search.words import narrow, phrase
 from ctxchat.core.text import counted, one_line
 
 LISTED = """NOT staged AND (last_seq OR EXISTS (

@@ -8,8 +8,8 @@ from ctxchat.core.entries import AssistantMessage, Entry, UserMessage
 from ctxchat.core.errors import StorageError
 from ctxchat.core.store.codec import encodable, encode, kind_of
 from ctxchat.core.store.database import Database
-from ctxchat.core.store.index import LAST_SEQ, LAST_SESSION, Index
 from ctxchat.core.store.schema import SESSION_TABLES
+from ctxchat.core.store.search.index import LAST_SEQ, LAST_SESSION, Index
 from ctxchat.core.text import one_line, visible
 
 TITLE_WIDTH = 60

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from ctxchat.core.entries import Entry
 from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.store import codec, log, outputs
-from ctxchat.core.store.backlog import Indexer, catch_up
 from ctxchat.core.store.database import Database
-from ctxchat.core.store.index import LAST_SEQ, Index
 from ctxchat.core.store.lock import Lock
+from ctxchat.core.store.search.index import LAST_SEQ, Index
+from ctxchat.core.store.search.indexer import Indexer, catch_up
 from ctxchat.core.store.texts import sources
 
 E = TypeVar("E", bound=Entry)
@@ -28,7 +28,7 @@ _UNSAVED = 0  # no row has this number, so a new session reads as empty
 _PAGE = 500
 
 
-class Session:
+class StoredSession:
     """Made by a `Store`. Any thread may call it."""
 
     def __init__(self, db: Database, session_id: str, folder: str, lock: Lock | None) -> None:
@@ -108,10 +108,18 @@ class Session:
         query = "SELECT CAST(value AS TEXT) FROM state WHERE session = ? AND key = ?"
         return self._db.value(query, self.number, key) or ""
 
+    def states(self) -> dict[str, str]:
+        query = "SELECT key, CAST(value AS TEXT) FROM state WHERE session = ?"
+        return {key: value or "" for key, value in self._db.rows(query, self.number)}
+
+    def set_states(self, state: Mapping[str, str]) -> None:
+        """Commits all the values together. An empty value removes its key."""
+        with self._writing() as number:
+            log.write_state(self._db, number, state)
+
     def set_state(self, key: str, value: str) -> None:
         if value != self.state(key):
-            with self._writing() as number:
-                log.write_state(self._db, number, {key: value})
+            self.set_states({key: value})
 
     def weights(self, keys: list[bytes]) -> dict[bytes, bytes]:
         found: dict[bytes, bytes] = {}

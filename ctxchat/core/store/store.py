@@ -7,10 +7,10 @@ from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.store import listing, log
 from ctxchat.core.store.codec import encodable
 from ctxchat.core.store.database import Database
-from ctxchat.core.store.index import purge
 from ctxchat.core.store.listing import SessionInfo
 from ctxchat.core.store.lock import Lock
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.search.index import purge
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import sources
 
 __all__ = ["SessionInfo", "Store"]
@@ -24,19 +24,19 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.db = Database(folder)
-        self._sessions: list[Session] = []
+        self._sessions: list[StoredSession] = []
 
-    def create(self, folder: Path) -> Session:
+    def create(self, folder: Path) -> StoredSession:
         """Nothing is saved or listed until its first entry or draft."""
         return self._session(log.new_id(), folder_name(folder), None)
 
-    def open(self, id: str) -> Session:
+    def open(self, id: str) -> StoredSession:
         """Takes an id or the start of one, and keeps other writers off until it is closed."""
         lock = Lock(self.folder, self._find(id)[0])
         # Found again, since it could have been deleted before the lock was ours.
         return self._session(*self._find(id), lock)
 
-    def read(self, id: str) -> Session:
+    def read(self, id: str) -> StoredSession:
         """Takes no lock, and cannot be written."""
         return self._session(*self._find(id), None)
 
@@ -52,7 +52,7 @@ class Store:
         """The newest first."""
         return listing.sessions(self.db, search, limit)
 
-    def fork(self, session: Session, upto: int | None = None) -> Session:
+    def fork(self, session: StoredSession, upto: int | None = None) -> StoredSession:
         """An open copy of the log up to and including entry `upto`, with its stored results."""
         if upto is not None and not 0 <= upto <= session.last_seq:
             raise UsageError(f"There is no message #{upto}; the last is #{session.last_seq}.")
@@ -93,8 +93,8 @@ class Store:
             session.close()
         self.db.close()
 
-    def _session(self, session_id: str, folder: str, lock: Lock | None) -> Session:
-        session = Session(self.db, session_id, folder, lock)
+    def _session(self, session_id: str, folder: str, lock: Lock | None) -> StoredSession:
+        session = StoredSession(self.db, session_id, folder, lock)
         self._sessions = [one for one in (*self._sessions, session) if one.writable]
         return session
 
@@ -111,7 +111,7 @@ class Store:
             raise UsageError(f"More than one session id starts with {id!r}. Give more of it.")
         return rows[0][0], rows[0][1]
 
-    def _copy(self, session: Session, number: int, upto: int) -> None:
+    def _copy(self, session: StoredSession, number: int, upto: int) -> None:
         refs: set[str] = set()
         for page in session.pages():
             if not (kept := [entry for entry in page if entry.seq <= upto]):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import ApprovalRequested
-from ctxchat.core.files.guard import Place, has_secret_name, locate
+from ctxchat.core.files.places import Place, has_secret_name, locate
 from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.tools.contract import Host, Output
 

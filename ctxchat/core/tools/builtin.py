@@ -5,11 +5,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import assert_never
 
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, ToolPrinted
-from ctxchat.core.files.guard import Place, locate
+from ctxchat.core.files.places import Place, locate
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.settings import Settings
+from ctxchat.core.threads import in_thread
 from ctxchat.core.tools import specs
 from ctxchat.core.tools.approvals import (
     Permit,
@@ -77,7 +78,7 @@ class BuiltIns:
         require_unmoved(place, self._folder)
         reader = Reader(wanted, self.keys.redactor, self._host.fit)
         try:
-            output = await asyncio.to_thread(reader.read, place)
+            output = await in_thread(reader.read, place)
         finally:
             reader.stop.set()
         if output.notice:
@@ -104,7 +105,7 @@ class BuiltIns:
             return plan_change(place, wanted, seen, self.keys.redactor, self._folder)
 
         try:
-            change = await asyncio.to_thread(plan)
+            change = await in_thread(plan)
         except UsageError as error:
             # That some text is not in a file says something of what is, so it counts as a read.
             return Step(partial(_fail, error), permit_to_read(place))
@@ -112,7 +113,7 @@ class BuiltIns:
 
     async def _apply(self, call: ToolCall, change: Change) -> Output:
         require_unmoved(change.place, self._folder)
-        writing = asyncio.create_task(asyncio.to_thread(apply_change, change))
+        writing = asyncio.create_task(in_thread(apply_change, change))
         try:
             return await asyncio.shield(writing)
         except asyncio.CancelledError:

@@ -9,7 +9,7 @@ import msgspec
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.globs import split_glob
-from ctxchat.core.files.guard import Place, locate
+from ctxchat.core.files.places import Place, locate
 from ctxchat.core.messages import Value
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.processes import Keys, spawned, within

@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from ctxchat.core.messages import ToolSpec, Value
 from ctxchat.core.text import counted, one_line
 from ctxchat.core.tools.contract import Offer
-from ctxchat.core.tools.mcp.catalog import RemoteTool
+from ctxchat.core.tools.mcp.catalog import McpTool
 from ctxchat.core.tools.specs import BUILT_IN, loader_spec
 
 _MOST_USEFUL_FIRST = (
@@ -38,11 +38,11 @@ class Terms(Value, frozen=True):
     def loaded_share(self) -> int:
         return self.room // 4
 
-    def is_off(self, tool: RemoteTool) -> bool:
+    def is_off(self, tool: McpTool) -> bool:
         return tool.spec.name in self.off or tool.server in self.off
 
 
-def make_offer(terms: Terms, remote: Sequence[RemoteTool], allowed: Collection[str]) -> Offer:
+def make_offer(terms: Terms, remote: Sequence[McpTool], allowed: Collection[str]) -> Offer:
     wanted = [spec for spec in BUILT_IN if spec.name not in terms.off]
     if terms.narrowed:
         return Offer(tuple(spec for spec in wanted if spec.name == "recall"))
@@ -70,7 +70,7 @@ def _fitting(specs: list[ToolSpec], share: int, terms: Terms) -> list[ToolSpec]:
     return specs[: next((n for n, total in enumerate(totals) if total > share), len(specs))]
 
 
-def _served(tools: list[RemoteTool], terms: Terms) -> tuple[list[ToolSpec], str]:
+def _served(tools: list[McpTool], terms: Terms) -> tuple[list[ToolSpec], str]:
     specs, share = [tool.spec for tool in tools], terms.room // 10
     if len(_fitting(specs, share, terms)) == len(specs):
         return specs, ""
@@ -86,7 +86,7 @@ def _served(tools: list[RemoteTool], terms: Terms) -> tuple[list[ToolSpec], str]
     return [loader, *loaded], f"{schemas}, so the model gets an index and loads what it needs."
 
 
-def _indexes(tools: list[RemoteTool]) -> Iterator[str]:
+def _indexes(tools: list[McpTool]) -> Iterator[str]:
     """From the most telling to the shortest."""
     if len(tools) <= 500:
         yield "\n".join(f"{t.spec.name}: {one_line(t.spec.description, 60)}" for t in tools)

@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import Value
-from ctxchat.core.settings import Settings
 
 _CLEAN_UP_SECONDS = 10  # The supervisor needs about one, on a machine that is not overloaded.
 
@@ -23,7 +23,7 @@ class Keys:
     """The provider keys in this process's environment."""
 
     def __init__(self, settings: Settings) -> None:
-        from ctxchat.core.providers.presets import key_variables
+        from ctxchat.core.config.presets import key_variables
 
         self._names = key_variables(settings)
         self.redactor = Redactor.of_environment(self._names)

@@ -9,9 +9,9 @@ from typing import TextIO
 from ctxchat.core.entries import Seen
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import file_encoding
-from ctxchat.core.files.guard import Place
 from ctxchat.core.files.media import read_media
-from ctxchat.core.files.opening import MOST_TEXT, opened
+from ctxchat.core.files.opening import MAX_TEXT_BYTES, opened
+from ctxchat.core.files.places import Place
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.versions import content_hash
 from ctxchat.core.messages import Image, Value
@@ -45,13 +45,13 @@ class Reader:
         if isinstance(media, Image):
             return Output(f"{place.name}: an image, {media.width}x{media.height}", images=(media,))
         if media is not None:
-            return Output(self._page(StringIO(media), MOST_TEXT).text)
+            return Output(self._page(StringIO(media), MAX_TEXT_BYTES).text)
         with opened(place.path) as file:
-            small = os.fstat(file.fileno()).st_size <= MOST_TEXT
-            data = file.read(MOST_TEXT if small else _SAMPLE)
+            small = os.fstat(file.fileno()).st_size <= MAX_TEXT_BYTES
+            data = file.read(MAX_TEXT_BYTES if small else _SAMPLE)
             encoding = file_encoding(data, place.name, self._wanted.encoding, whole=small)
             with encoding.stream(BytesIO(data) if small else file) as stream:
-                page = self._page(stream, MOST_TEXT if small else _PAGE)
+                page = self._page(stream, MAX_TEXT_BYTES if small else _PAGE)
         whole = page.first == 1 and not page.more
         seen = Seen(str(place.path), content_hash(data), page.first, page.last, whole)
         text = page.text + encoding.note or "(empty file)"

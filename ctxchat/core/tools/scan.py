@@ -16,8 +16,8 @@ from pathlib import Path
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import unicode_encoding, with_newlines
 from ctxchat.core.files.globs import glob_matcher
-from ctxchat.core.files.guard import has_secret_name, is_private_key, is_settings_file, locate
 from ctxchat.core.files.opening import opened
+from ctxchat.core.files.places import has_secret_name, is_private_key, is_settings_file, locate
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.walking import walk
 from ctxchat.core.text import counted

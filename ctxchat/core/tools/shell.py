@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.opening import MOST_TEXT
+from ctxchat.core.files.opening import MAX_TEXT_BYTES
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.processes import Keys, Report, Supervised, supervised, within
 
@@ -37,7 +37,7 @@ class Printed:
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
-        free = MOST_TEXT - _TAIL - len(self._head)
+        free = MAX_TEXT_BYTES - _TAIL - len(self._head)
         self._head += data[:free]
         self._tail += data[free:]
         del self._tail[:-_TAIL]

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, ToolStarted
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import ToolCall, ToolSpec
-from ctxchat.core.settings import Settings
 from ctxchat.core.text import one_line, well_formed
 from ctxchat.core.tools.approvals import Approvals, DeniedError, Permit, Step
 from ctxchat.core.tools.arguments import parse_as, parse_object
 from ctxchat.core.tools.builtin import BuiltIns
 from ctxchat.core.tools.contract import Host, Offer, Output, ToolCost, ToolState
-from ctxchat.core.tools.mcp.catalog import RemoteTool
+from ctxchat.core.tools.mcp.catalog import McpTool
 from ctxchat.core.tools.mcp.loading import load
 from ctxchat.core.tools.mcp.server import Server
 from ctxchat.core.tools.offering import Terms, make_offer
@@ -139,7 +139,7 @@ class Toolbox:
             return Offer(())
         return make_offer(terms, self._remote(), self._settings.allow)
 
-    def _remote(self) -> list[RemoteTool]:
+    def _remote(self) -> list[McpTool]:
         return [tool for server in self._servers.values() for tool in server.tools]
 
     def _is_allowed(self, name: str) -> bool:
@@ -179,7 +179,7 @@ class Toolbox:
             return self._remote_step(call, tool)
         raise UsageError(_not_offered(call.name, specs, known=bool(tool)))
 
-    def _remote_step(self, call: ToolCall, tool: RemoteTool) -> Step:
+    def _remote_step(self, call: ToolCall, tool: McpTool) -> Step:
         arguments = parse_object(call, tool.spec)
         question = f"Call {one_line(tool.name, 80)} on the MCP server {tool.server}?"
         detail = json.dumps(arguments, indent=2, ensure_ascii=False)

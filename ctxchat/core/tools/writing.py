@@ -9,8 +9,8 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import file_encoding, with_newlines
 from ctxchat.core.files.diffs import line_count, unified_diff
 from ctxchat.core.files.editing import EditableText
-from ctxchat.core.files.guard import Place
-from ctxchat.core.files.opening import MOST_TEXT, read_bytes
+from ctxchat.core.files.opening import MAX_TEXT_BYTES, read_bytes
+from ctxchat.core.files.places import Place
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.saving import save_file
 from ctxchat.core.files.versions import content_hash, first_unseen_line
@@ -83,7 +83,7 @@ def apply_change(change: Change) -> Output:
 def _current(path: Path) -> bytes | None:
     if not os.path.lexists(path):
         return None
-    data = read_bytes(path, MOST_TEXT, "Change it with the shell.")
+    data = read_bytes(path, MAX_TEXT_BYTES, "Change it with the shell.")
     # Renaming over a file would get round its own permissions.
     if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
         raise UsageError(f"{path} is read-only.")

@@ -5,7 +5,7 @@ from textual import events
 from textual.widgets import TextArea
 
 from ctxchat.core.text import visible
-from ctxchat.ui.field import run_binding_now
+from ctxchat.ui.widgets.field import run_binding_now
 
 
 class Area(TextArea):

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ctxchat.core.errors import UsageError
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 from ctxchat.ui.composer.origins import carry_origins
 
@@ -33,7 +34,7 @@ class OutsideEditor:
         """Returns when the editor has ended. It needs the terminal until then."""
         fallback = "notepad" if sys.platform == "win32" else "vi"
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or fallback
-        file, process = await asyncio.to_thread(self._start, editor)
+        file, process = await in_thread(self._start, editor)
         while process.poll() is None and time.monotonic() < self._deadline:
             await asyncio.sleep(POLL)
             await self._look_at(file)
@@ -41,7 +42,7 @@ class OutsideEditor:
             return  # The file stays, because the editor may still save to it.
         self._stamp = None
         await self._look_at(file)
-        await asyncio.to_thread(shutil.rmtree, file.parent, ignore_errors=True)
+        await in_thread(shutil.rmtree, file.parent, ignore_errors=True)
         # While the terminal is still there, a failure means "cancel", as with Vim's :cq.
         if status > 0 and os.isatty(0) and self._deadline == float("inf"):
             raise UsageError(f"{editor} ended with status {status}. The draft is unchanged.")
@@ -63,7 +64,7 @@ class OutsideEditor:
             raise UsageError(problem) from error
 
     async def _look_at(self, file: Path) -> None:
-        if (saved := await asyncio.to_thread(self._read, file)) != self.saved:
+        if (saved := await in_thread(self._read, file)) != self.saved:
             self.saved = saved
             self._on_save(saved)
 

@@ -1,13 +1,13 @@
 """What was sent before, for Up and Down."""
 
 from ctxchat.core.entries import UserMessage
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.user_input import UserInput
 
 
 class History:
-    def __init__(self, session: Session) -> None:
-        self._session: Session | None = session  # until its messages are first wanted
+    def __init__(self, session: StoredSession) -> None:
+        self._session: StoredSession | None = session  # until its messages are first wanted
         self._inputs: list[UserInput] = []
         self._back = 0  # steps from the newest; 0 while not browsing
 

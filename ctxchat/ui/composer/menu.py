@@ -1,6 +1,5 @@
 """The menu that completes /commands and @paths."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import NamedTuple
 
 from ctxchat.core.commands.parse import ALIASES
 from ctxchat.core.commands.table import COMMANDS
-from ctxchat.ui.choices import Choices
-from ctxchat.ui.lines import Row, column, fit
+from ctxchat.core.threads import in_thread
+from ctxchat.ui.widgets.choices import Choices
+from ctxchat.ui.widgets.lines import Row, column, fit
 
 MOST_ROWS = 8
 MOST_PATHS = 30
@@ -101,7 +101,7 @@ class Menu(Choices[Completion]):
         searched = ""
         while self._typed != searched and self._typed.startswith("@"):
             searched = self._typed
-            found = await asyncio.to_thread(paths_for, searched, self._folder())
+            found = await in_thread(paths_for, searched, self._folder())
             if searched == self._typed:
                 self._list(found)
         self._searching = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ctxchat.ui.lines import Lines, Row
+from ctxchat.ui.widgets.lines import Lines, Row
 
 
 class Caption(Lines):

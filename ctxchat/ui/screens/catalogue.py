@@ -3,41 +3,41 @@
 from typing import Literal, assert_never
 
 from ctxchat.core.chat import Chat
-from ctxchat.ui.composer.view import Composer
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.composer.widget import Composer
+from ctxchat.ui.screens.dialog import Dialog
 
 SheetName = Literal["help", "sessions", "models", "setup", "context", "tools", "palette"]
 
 
-def sheet_for(name: SheetName, argument: str, chat: Chat, composer: Composer) -> Sheet:
+def sheet_for(name: SheetName, argument: str, chat: Chat, composer: Composer) -> Dialog:
     match name:
         case "help":
-            from ctxchat.ui.screens.help import HelpSheet
+            from ctxchat.ui.screens.help import HelpDialog
 
-            return HelpSheet(chat)
+            return HelpDialog(chat)
         case "sessions":
-            from ctxchat.ui.screens.sessions import SessionSheet
+            from ctxchat.ui.screens.sessions import SessionDialog
 
-            return SessionSheet(chat, argument)
+            return SessionDialog(chat, argument)
         case "models":
-            from ctxchat.ui.screens.models import ModelSheet
+            from ctxchat.ui.screens.models import ModelDialog
 
-            return ModelSheet(chat, argument)
+            return ModelDialog(chat, argument)
         case "setup":
-            from ctxchat.ui.screens.setup import SetupSheet
+            from ctxchat.ui.screens.setup import SetupDialog
 
-            return SetupSheet(chat, composer)
+            return SetupDialog(chat, composer)
         case "context":
-            from ctxchat.ui.screens.inspector import InspectorSheet
+            from ctxchat.ui.screens.inspector import InspectorDialog
 
-            return InspectorSheet(chat)
+            return InspectorDialog(chat)
         case "tools":
-            from ctxchat.ui.screens.tools import ToolSheet
+            from ctxchat.ui.screens.tools import ToolDialog
 
-            return ToolSheet(chat)
+            return ToolDialog(chat)
         case "palette":
-            from ctxchat.ui.screens.palette import PaletteSheet
+            from ctxchat.ui.screens.palette import PaletteDialog
 
-            return PaletteSheet(chat, composer)
+            return PaletteDialog(chat, composer)
         case _:
             assert_never(name)

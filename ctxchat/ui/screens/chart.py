@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ctxchat.core.context.inspection import FillPoint
-from ctxchat.ui.lines import Row
 from ctxchat.ui.theme import OUTCOME_SYMBOLS
+from ctxchat.ui.widgets.lines import Row
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
 AXIS_CELLS = 7

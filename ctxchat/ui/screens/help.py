@@ -7,9 +7,9 @@ from textual.widget import Widget
 from ctxchat.core.chat import Chat
 from ctxchat.core.commands.table import COMMANDS
 from ctxchat.ui.keys import KEYS
-from ctxchat.ui.lines import Row, column, paragraph
-from ctxchat.ui.pager import Scroller
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.widgets.lines import Row, column, paragraph
+from ctxchat.ui.widgets.pager import Scroller
 
 IN_A_MESSAGE = (
     ("@PATH", "Attach a text file, a PDF or an image"),
@@ -35,7 +35,7 @@ class Manual(Scroller):
         return rows
 
 
-class HelpSheet(Sheet):
+class HelpDialog(Dialog):
     def __init__(self, chat: Chat) -> None:
         super().__init__(chat, "Help", (("↑↓ PgUp PgDn", "scroll"), ("Esc", "close")))
 

@@ -8,20 +8,20 @@ from textual.widget import Widget
 
 from ctxchat.core.chat import Chat
 from ctxchat.core.context import inspection
-from ctxchat.core.context.wording import PART_NAMES, about
+from ctxchat.core.context.notices import PART_NAMES, about
 from ctxchat.core.describe import describe
 from ctxchat.core.entries import Dropped, Pinned, Unpinned
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import Budget, EntryLogged, Event
 from ctxchat.core.text import counted
-from ctxchat.ui import meter
-from ctxchat.ui.choices import Choices
-from ctxchat.ui.hints import Keys
-from ctxchat.ui.lines import Row, column, fit, paragraph, spread, width_of
-from ctxchat.ui.pager import Pager
 from ctxchat.ui.screens.caption import Caption
 from ctxchat.ui.screens.chart import chart
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.widgets import meter
+from ctxchat.ui.widgets.choices import Choices
+from ctxchat.ui.widgets.hints import Keys
+from ctxchat.ui.widgets.lines import Row, column, fit, paragraph, spread, width_of
+from ctxchat.ui.widgets.pager import Pager
 
 LIST_KEYS: Keys = (
     ("Enter", "exact text"),
@@ -35,7 +35,7 @@ LIST_KEYS: Keys = (
 TEXT_KEYS: Keys = (("↑↓ PgUp PgDn", "scroll"), ("Esc", "back"))
 
 
-class InspectorSheet(Sheet):
+class InspectorDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "read"),
         Binding("a", "read_all"),

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from ctxchat.core.chat import Chat
-from ctxchat.ui.choices import Choices
 from ctxchat.ui.composer.menu import Completion, commands_for, paint
-from ctxchat.ui.composer.view import Composer
-from ctxchat.ui.field import Field
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.composer.widget import Composer
+from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.widgets.choices import Choices
+from ctxchat.ui.widgets.field import Field
 
 
-class PaletteSheet(Sheet):
+class PaletteDialog(Dialog):
     """A command that may not run as it stands goes into the composer instead."""
 
     def __init__(self, chat: Chat, composer: Composer) -> None:

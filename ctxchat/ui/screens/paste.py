@@ -9,7 +9,7 @@ from ctxchat.core.chat import Chat
 from ctxchat.ui.composer.area import Area
 from ctxchat.ui.composer.chips import ChipArea
 from ctxchat.ui.composer.pastes import Chip, as_copied
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.screens.dialog import Dialog
 
 LONGEST_EDITED = 500_000  # characters; the text area takes about a second for each million
 
@@ -24,7 +24,7 @@ class PasteArea(Area):
         return key == "tab" or super().take_key(key)
 
 
-class PasteSheet(Sheet):
+class PasteDialog(Dialog):
     def __init__(self, chat: Chat, composer: ChipArea, chip: Chip) -> None:
         super().__init__(chat, "Edit the paste", (("Esc", "done"), ("Ctrl+Z", "undo")))
         self._composer, self._chip = composer, chip

@@ -13,12 +13,12 @@ from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import Event, Noticed, Reported, StatusChanged
 from ctxchat.core.store.listing import SessionInfo
 from ctxchat.core.text import counted
-from ctxchat.ui.choices import Choices
-from ctxchat.ui.field import Field
-from ctxchat.ui.hints import Keys
-from ctxchat.ui.lines import Row, column, fit, paragraph, width_of
 from ctxchat.ui.screens.caption import Caption
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.widgets.choices import Choices
+from ctxchat.ui.widgets.field import Field
+from ctxchat.ui.widgets.hints import Keys
+from ctxchat.ui.widgets.lines import Row, column, fit, paragraph, width_of
 
 Mode = Literal["pick", "rename", "delete"]
 
@@ -32,7 +32,7 @@ KEYS: dict[Mode, Keys] = {
 }
 
 
-class SessionSheet(Sheet):
+class SessionDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f2,ctrl+r", "begin('rename')"),
         Binding("ctrl+d", "begin('delete')"),
@@ -92,7 +92,7 @@ class SessionSheet(Sheet):
             sought = self._search.value.strip()
             # Words can match apart, or in the title, where the transcript would find nothing.
             sought = sought if sought.casefold() in session.preview.casefold() else ""
-            if session.id != self.chat.session.id:
+            if session.id != self.chat.stored.id:
                 self.command(f"/session resume {session.id}", then_find=sought)
             elif sought:
                 self.command(f"/find {sought}")
@@ -120,7 +120,7 @@ class SessionSheet(Sheet):
 
     def _row(self, session: SessionInfo, width: int) -> Row:
         marks: Row = [(" ✗ damaged", "outcome-failed")] if session.damaged else []
-        marks += [(" open", "assistant")] if session.id == self.chat.session.id else []
+        marks += [(" open", "assistant")] if session.id == self.chat.stored.id else []
         marks += [
             (f"{counted(session.messages, 'message'):>16}{ago(session.updated):>12}", "muted")
         ]

@@ -9,18 +9,18 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from ctxchat.core.chat import Chat
+from ctxchat.core.config.presets import PRESETS
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import Event, Working
-from ctxchat.core.providers.presets import PRESETS
 from ctxchat.core.providers.setup import KEY_PROVIDERS, LOCAL_MODELS, Choice
-from ctxchat.ui.activity import progress_bar
-from ctxchat.ui.choices import Choices
 from ctxchat.ui.composer.area import Area
-from ctxchat.ui.field import Field
-from ctxchat.ui.hints import Keys
-from ctxchat.ui.lines import Row, column, fit, paragraph
 from ctxchat.ui.screens.caption import Caption
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.widgets.activity import progress_bar
+from ctxchat.ui.widgets.choices import Choices
+from ctxchat.ui.widgets.field import Field
+from ctxchat.ui.widgets.hints import Keys
+from ctxchat.ui.widgets.lines import Row, column, fit, paragraph
 
 WELCOME = "Choose where the answers come from. It is remembered, and /model changes it.\n"
 CHOOSING: Keys = (("↑↓", "choose"), ("Enter", "take it"), ("Esc", "later"))
@@ -67,8 +67,8 @@ def options() -> list[Option]:
     return [*local, *keyed, server]
 
 
-class SetupSheet(Sheet):
-    DEFAULT_CSS = "SetupSheet Choices { margin-bottom: 1; } SetupSheet Field { display: none; }"
+class SetupDialog(Dialog):
+    DEFAULT_CSS = "SetupDialog Choices { margin-bottom: 1; } SetupDialog Field { display: none; }"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "take")]
     AUTO_FOCUS = ""
 

@@ -10,10 +10,10 @@ from ctxchat.core.chat import Chat
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import EntryLogged, Event, Noticed
 from ctxchat.core.tools.contract import ToolCost
-from ctxchat.ui.choices import Choices
-from ctxchat.ui.lines import Row, column, fit, paragraph
 from ctxchat.ui.screens.caption import Caption
-from ctxchat.ui.screens.sheet import Sheet
+from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.widgets.choices import Choices
+from ctxchat.ui.widgets.lines import Row, column, fit, paragraph
 
 NOTES = {"deferred": "loaded when needed", "narrowed": "left out to fit", "off": "off", "on": ""}
 
@@ -37,7 +37,7 @@ def switches(costs: list[ToolCost]) -> Iterator[Switch]:
                 yield Switch(tool.name, tool.state != "off", tool.tokens, NOTES[tool.state])
 
 
-class ToolSheet(Sheet):
+class ToolDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space,enter", "switch")]
 
     def __init__(self, chat: Chat) -> None:

@@ -12,7 +12,7 @@ from textual.cache import LRUCache
 from ctxchat.core import events
 from ctxchat.core.entries import AssistantMessage, Entry, Note, ToolResult, UserMessage
 from ctxchat.core.errors import StorageError
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.ui.transcript import cards, messages
 from ctxchat.ui.transcript.live import LiveReply, LiveTools
 from ctxchat.ui.transcript.marks import Marks
@@ -25,7 +25,7 @@ _KEPT_NOTICES = 200
 
 
 class Flow:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: StoredSession) -> None:
         self.session = session
         self.last_seq = session.last_seq
         self._marks = Marks(session)

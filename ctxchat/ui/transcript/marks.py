@@ -7,17 +7,17 @@ from msgspec.structs import replace
 
 from ctxchat.core import entries as e
 from ctxchat.core.errors import StorageError
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.session import StoredSession
 from ctxchat.ui.transcript.folds import sign
 from ctxchat.ui.transcript.pieces import GAP, Piece
 
 _Marking = e.Dropped | e.Rewound | e.Undone | e.Pinned | e.Unpinned
-_OfABranch = e.Said | e.Compression | e.SummaryEdited | e.PlanUpdated
+_OfABranch = e.MessageEntry | e.Compression | e.SummaryEdited | e.PlanUpdated
 _EDGE = sign("┆", "muted")
 
 
 class Marks:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: StoredSession) -> None:
         self._removed: dict[int, str] = {}
         self._drops: dict[int, tuple[int, ...]] = {}
         self._old_branches: list[range] = []

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
-from ctxchat.core.store.finder import Finder
+from ctxchat.core.store.search.finder import Finder
 from ctxchat.ui.transcript.flow import STRIDE
 from ctxchat.ui.transcript.pieces import text_of
 from ctxchat.ui.transcript.viewport import Place, Viewport

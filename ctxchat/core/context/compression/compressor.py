@@ -7,10 +7,10 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
-from ctxchat.core.context.compression.steps import LEAST_GAIN, Plan, Steps
-from ctxchat.core.context.compression.trigger import Breaker
+from ctxchat.core.context.compression.pipeline import LEAST_GAIN, Pipeline, Plan
+from ctxchat.core.context.compression.policy import Breaker
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.sizer import Sized, Sizer
+from ctxchat.core.context.model_client import ModelClient, SizedPrompt
 from ctxchat.core.context.sizers import Sizers
 from ctxchat.core.describe import describe
 from ctxchat.core.errors import CtxchatError, StorageError
@@ -54,7 +54,7 @@ class Compressor:
 
     def recover(self) -> None:
         """Gives an outcome to a compression that a crash cut short."""
-        if self._journal.session.state(_UNDER_WAY):
+        if self._journal.stored.state(_UNDER_WAY):
             self._tokens = self._journal.remembered(_UNDER_WAY, int) or 0
             self._abandon("ctxchat stopped before it finished.")
 
@@ -91,9 +91,9 @@ class Compressor:
                 self._task = None
 
     async def _compress(self, kind: Kind, focus: str) -> e.Compression | None:
-        steps = Steps(self._journal, self._sizers.chat)
-        sizer = await self._sizers.chat()
-        sized = await sizer.size(self._journal.upcoming)
+        steps = Pipeline(self._journal, self._sizers.chat)
+        client = await self._sizers.chat()
+        sized = await client.size(self._journal.upcoming)
         self._tokens = sized.count.tokens
         plan = await steps.plan()
         worthwhile = plan.gain >= max(LEAST_GAIN, _gain_wanted(kind, sized))
@@ -102,7 +102,7 @@ class Compressor:
             return await steps.offline(plan)
         if worthwhile and (kind == "manual" or self.breaker.allows(time.time())):
             return await self._summarise(steps, plan, kind, focus)
-        at_the_wall = kind == "auto" and not sized.fits and self._failure_is_news(sizer)
+        at_the_wall = kind == "auto" and not sized.fits and self._failure_is_news(client)
         if at_the_wall or ((worthwhile or not sized.fits) and await steps.can_fall_back()):
             self._progress("clearing old tool output")
             return await steps.fall_back(
@@ -112,17 +112,19 @@ class Compressor:
             self._say_nothing_to_gain(kind, sized)
         return None
 
-    async def _summarise(self, steps: Steps, plan: Plan, kind: Kind, focus: str) -> e.Compression:
+    async def _summarise(
+        self, steps: Pipeline, plan: Plan, kind: Kind, focus: str
+    ) -> e.Compression:
         began = time.monotonic()
         self._progress("summarising")
         try:
-            sizer = await self._sizers.summaries()
+            client = await self._sizers.summaries()
         except CtxchatError as error:
             entry = await steps.without_summary(f"The summary model is not available: {error}")
         else:
-            summariser = self._sizers.summariser(sizer, focus, self._progress)
+            summariser = self._sizers.summariser(client, focus, self._progress)
             entry = await steps.summarise(summariser, plan)
-            entry = replace(entry, model=sizer.model.id, usage=summariser.usage)
+            entry = replace(entry, model=client.model.id, usage=summariser.usage)
         if not steps.summary_failed:
             self.breaker = Breaker()
         elif kind == "auto":
@@ -131,12 +133,12 @@ class Compressor:
                 entry = replace(entry, reason=f"{entry.reason} {_PAUSED}")
         return replace(entry, seconds=round(time.monotonic() - began, 2))
 
-    def _failure_is_news(self, sizer: Sizer) -> bool:
+    def _failure_is_news(self, client: ModelClient) -> bool:
         last = self._journal.view.last_attempt
         told = last is not None and last.state == "failed"
-        return not (told or self._sizers.compress_settings(sizer).offline_fallback)
+        return not (told or self._sizers.compress_settings(client).offline_fallback)
 
-    def _say_nothing_to_gain(self, kind: Kind, sized: Sized) -> None:
+    def _say_nothing_to_gain(self, kind: Kind, sized: SizedPrompt) -> None:
         """Unasked, it is said once between two compressions, across restarts too."""
         journal, view = self._journal, self._journal.view
         told = journal.remembered(_TOLD_FULL, int) == view.undoable
@@ -170,7 +172,7 @@ class Compressor:
         return entry.state
 
 
-def _gain_wanted(kind: Kind, sized: Sized) -> float:
+def _gain_wanted(kind: Kind, sized: SizedPrompt) -> float:
     if kind == "auto" and sized.fits:
         return _LEAST_AUTO_GAIN * sized.limits.room
     roomy = sized.count.tokens < sized.limits.room / 2

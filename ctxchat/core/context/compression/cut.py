@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from ctxchat.core import entries as e
 from ctxchat.core.context.compression.details import dropped_details, files_touched, within
-from ctxchat.core.context.compression.own_words import keep_own_words
-from ctxchat.core.context.pieces import UNSENT, placeholder
+from ctxchat.core.context.compression.retention import keep_own_words
+from ctxchat.core.context.model_client import SizedPrompt
 from ctxchat.core.context.pins import protected_tokens
-from ctxchat.core.context.sizer import Sized
+from ctxchat.core.context.segments import UNSENT, placeholder
 from ctxchat.core.context.view import View, exchanges, first_seq
 
 # Shares of the room.
@@ -25,12 +25,14 @@ MOST_DETAILS = 600
 class Cutter:
     """For one view, sized as `sized`."""
 
-    def __init__(self, view: View, sized: Sized, cost: Callable[[str], int]) -> None:
+    def __init__(self, view: View, sized: SizedPrompt, cost: Callable[[str], int]) -> None:
         self._view, self._cost, self._room = view, cost, sized.limits.room
-        pieces = sized.prompt.pieces
+        segments = sized.prompt.segments
         self._tokens: dict[int, float] = defaultdict(float)
-        for piece, tokens in zip(pieces, sized.shares([p.weight for p in pieces]), strict=True):
-            self._tokens[piece.seq] += tokens + 4
+        for segment, tokens in zip(
+            segments, sized.shares([p.weight for p in segments]), strict=True
+        ):
+            self._tokens[segment.seq] += tokens + 4
         self._latest = view.latest.seq if view.latest else 0
         protected = self._tokens.pop(self._latest, 0) if self._latest else 0
         self._tokens.pop(0, None)
@@ -51,7 +53,7 @@ class Cutter:
         return first if cut == first.cut else self.digest_before(cut, summary)
 
     def _cut(self, allowance: float, covered: int) -> int:
-        groups = exchanges(self._view.said)
+        groups = exchanges(self._view.messages)
         budget = self._verbatim_budget(allowance)
         keep, spent = len(groups), 0.0
         while keep:
@@ -71,7 +73,7 @@ class Cutter:
         least = newest_turn if newest_turn <= affordable else 0
         return max(least, min(allowance, VERBATIM * self._room)) + 0.5
 
-    def _unread(self, group: list[e.Said]) -> bool:
+    def _unread(self, group: list[e.MessageEntry]) -> bool:
         """A question or results that the model has not seen, or calls that are still open."""
         if group[-1].seq == self._latest > self._view.read_up_to:
             return True
@@ -79,14 +81,14 @@ class Cutter:
         in_this_turn = reply.seq >= self._view.read_up_to and reply.seq > self._latest
         return isinstance(reply, e.AssistantMessage) and bool(reply.calls) and in_this_turn
 
-    def _is_loose(self, group: list[e.Said], covered: int) -> bool:
+    def _is_loose(self, group: list[e.MessageEntry], covered: int) -> bool:
         before = group[-1].seq < min(self._latest, covered)
         return before and isinstance(group[0], e.AssistantMessage)
 
     def digest_before(self, cut: int, summary: str) -> e.Digest:
         free = max(0, int(self._room - self._fixed - self._cost(summary)))
         earlier = self._view.digest or e.Digest(0, "")
-        leaving = [entry for entry in self._view.said if entry.seq < cut]
+        leaving = [entry for entry in self._view.messages if entry.seq < cut]
         said = self._own_words(earlier, leaving, cut, free)
         files_budget = int(min(FILES * self._room, free / 10))
         changed = files_touched(leaving, {"write_file", "edit_file"}, earlier.files_changed)
@@ -106,7 +108,7 @@ class Cutter:
         )
 
     def _own_words(
-        self, earlier: e.Digest, leaving: list[e.Said], cut: int, free: int
+        self, earlier: e.Digest, leaving: list[e.MessageEntry], cut: int, free: int
     ) -> tuple[e.Passage, ...]:
         messages = list(earlier.said)
         messages += [_quoted(m) for m in leaving if isinstance(m, e.UserMessage) and m.text]

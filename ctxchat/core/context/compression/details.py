@@ -32,7 +32,7 @@ _CARRIED_WORTH = 3.0
 
 
 def dropped_details(
-    leaving: Sequence[e.Said], carried: Sequence[str], kept_text: str
+    leaving: Sequence[e.MessageEntry], carried: Sequence[str], kept_text: str
 ) -> Iterator[str]:
     """The most telling first, without those that `kept_text` still holds."""
     worth: Counter[str] = Counter()
@@ -46,7 +46,7 @@ def dropped_details(
     return (d for d in ranked if (scores[d] > 1 or worth[d] > 1) and d not in kept_text)
 
 
-def _found(entry: e.Said) -> dict[str, float]:
+def _found(entry: e.MessageEntry) -> dict[str, float]:
     if isinstance(entry, e.Recalled):
         return {}
     speaker = {e.UserMessage: 3.0, e.AssistantMessage: 1.0}.get(type(entry), 0.6)
@@ -59,7 +59,9 @@ def _found(entry: e.Said) -> dict[str, float]:
     }
 
 
-def files_touched(leaving: Iterable[e.Said], tools: set[str], earlier: Sequence[str]) -> list[str]:
+def files_touched(
+    leaving: Iterable[e.MessageEntry], tools: set[str], earlier: Sequence[str]
+) -> list[str]:
     """The newest first."""
     results = (entry for entry in leaving if isinstance(entry, e.ToolResult))
     paths = [path_of(r.call) for r in results if r.status == "ok" and r.call.name in tools]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
-from ctxchat.core.context.pieces import UNSENT
+from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.view import View
 
 NEWEST_KEPT = 2
@@ -14,7 +14,9 @@ _WORTH_CLEARING = 128  # bytes; a shorter text is about as cheap as its placehol
 
 def micro_compact(view: View) -> tuple[int, ...]:
     """The results and attachments to clear: all that the model has read, but the newest two."""
-    newest = [entry.seq for entry in view.said if isinstance(entry, e.ToolResult)][-NEWEST_KEPT:]
+    newest = [entry.seq for entry in view.messages if isinstance(entry, e.ToolResult)][
+        -NEWEST_KEPT:
+    ]
     spared = {*newest, view.latest.seq if view.latest else 0}
     read_up_to = view.read_up_to
     return tuple(seq for seq in _clearable(view) if seq < read_up_to and seq not in spared)
@@ -25,7 +27,7 @@ def last_resorts(
 ) -> Iterator[tuple[e.Compression, str]]:
     """Ever deeper versions of `change`, each with the words that announce its step."""
     view = view.then(change)
-    if recalled := [entry.seq for entry in view.said if isinstance(entry, e.Recalled)]:
+    if recalled := [entry.seq for entry in view.messages if isinstance(entry, e.Recalled)]:
         change = replace(change, recall_from=recalled[-1])
         yield change, "Dropped the recalled passages."
     for seq in _clearable(view):
@@ -36,10 +38,12 @@ def last_resorts(
 
 
 def _clearable(view: View) -> list[int]:
-    return [m.seq for m in view.said if m.seq < UNSENT and m.seq not in view.cleared and _bulky(m)]
+    return [
+        m.seq for m in view.messages if m.seq < UNSENT and m.seq not in view.cleared and _bulky(m)
+    ]
 
 
-def _bulky(entry: e.Said) -> bool:
+def _bulky(entry: e.MessageEntry) -> bool:
     match entry:
         case e.ToolResult():
             return bool(entry.images) or len(entry.text.encode()) > _WORTH_CLEARING

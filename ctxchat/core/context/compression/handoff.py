@@ -1,10 +1,8 @@
 """The text with which a new session takes over from an old one."""
 
-import asyncio
-
 from msgspec.structs import replace
 
-from ctxchat.core.context import head
+from ctxchat.core.context import preamble
 from ctxchat.core.context.compression import summary
 from ctxchat.core.context.compression.cut import Cutter
 from ctxchat.core.context.compression.summary import UnusableSummaryError
@@ -12,12 +10,13 @@ from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.sizers import Sizers
 from ctxchat.core.errors import ProviderError
 from ctxchat.core.events import Noticed, Working
+from ctxchat.core.threads import in_thread
 
 
 async def write_handoff(journal: Journal, sizers: Sizers) -> str:
-    view, end = journal.view, journal.session.last_seq + 1
-    sizer = await sizers.chat()
-    sized = await sizer.size(view, for_the_gate=False)
+    view, end = journal.view, journal.stored.last_seq + 1
+    client = await sizers.chat()
+    sized = await client.size(view, for_the_gate=False)
     text = view.digest.summary if view.digest else ""
     try:
         summariser = sizers.summariser(
@@ -29,12 +28,12 @@ async def write_handoff(journal: Journal, sizers: Sizers) -> str:
         journal.emit(Noticed(f"The handoff has no new summary ({error}).", "warning"))
     finally:
         journal.emit(Working(""))
-    digest = await asyncio.to_thread(
-        lambda: Cutter(view, sized, sizer.cost).digest_before(end, text)
-    )
+    digest = await in_thread(lambda: Cutter(view, sized, client.cost).digest_before(end, text))
     # The pins go on as pins.
     sections = [
         text
-        for *_, text in head.sections(replace(view, digest=digest, pins=(), plan_in_head=view.plan))
+        for *_, text in preamble.sections(
+            replace(view, digest=digest, pins=(), plan_in_head=view.plan)
+        )
     ]
     return "\n\n".join(["We are carrying on from an earlier conversation.", *sections])

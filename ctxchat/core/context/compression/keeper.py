@@ -4,12 +4,12 @@ import asyncio
 import time
 
 from ctxchat.core import entries as e
-from ctxchat.core.context.compression import trigger
+from ctxchat.core.context.compression import policy
 from ctxchat.core.context.compression.compressor import Compressor, Kind
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.sizer import Sized, Sizer
+from ctxchat.core.context.model_client import ModelClient, SizedPrompt
+from ctxchat.core.context.notices import WAYS_ON, what_takes_the_space
 from ctxchat.core.context.sizers import Sizers
-from ctxchat.core.context.wording import WAYS_ON, what_takes_the_space
 from ctxchat.core.errors import DoesNotFitError
 from ctxchat.core.tasks import Tasks
 
@@ -26,28 +26,28 @@ class RoomKeeper:
         self._compressor = compressor
         self._tasks = tasks
         self._check: asyncio.Task[None] | None = None
-        self._growth = trigger.Growth()
+        self._growth = policy.Growth()
 
-    async def before_request(self) -> tuple[Sizer, Sized]:
+    async def before_request(self) -> tuple[ModelClient, SizedPrompt]:
         """The next request, once it fits and the server is free for it."""
         if self._check:
             await asyncio.wait([self._check])
         remedies = self._remedies(await self._sizers.chat())
         while True:
-            sizer, sized = await self._size()
-            serial = self._sizers.serial(sizer)
+            client, sized = await self._size()
+            serial = self._sizers.serial(client)
             if self._compressor.running and (serial or not sized.fits):
                 failed = await self._compressor.outcome(_LOOK_AGAIN) == "failed"
                 if failed and "auto" in remedies:
                     remedies.remove("auto")
             elif sized.fits:
                 if not (serial or self._journal.unsent):
-                    self._start_if_due(sizer, sized)
-                return sizer, sized
+                    self._start_if_due(client, sized)
+                return client, sized
             elif remedies and not self.paused:
                 self._compressor.start(remedies.pop(0))
             else:
-                raise DoesNotFitError(self._why_held(sizer, sized))
+                raise DoesNotFitError(self._why_held(client, sized))
 
     def after_reply(self) -> None:
         """The check runs beside the turn, so that Esc cannot interrupt it."""
@@ -59,27 +59,27 @@ class RoomKeeper:
         self._journal.append(change)
 
     async def _check_fill(self) -> None:
-        sizer, sized = await self._size(for_the_gate=False)
-        if not self._sizers.serial(sizer):  # there, starting early would spare no wait
+        client, sized = await self._size(for_the_gate=False)
+        if not self._sizers.serial(client):  # there, starting early would spare no wait
             self._growth.note(time.monotonic(), sized.count.tokens)
-        self._start_if_due(sizer, sized)
+        self._start_if_due(client, sized)
 
-    async def _size(self, *, for_the_gate: bool = True) -> tuple[Sizer, Sized]:
+    async def _size(self, *, for_the_gate: bool = True) -> tuple[ModelClient, SizedPrompt]:
         """Of the log as it stands on return, though a compression may end at any await."""
         while True:
-            sizer = await self._sizers.chat()
+            client = await self._sizers.chat()
             view = self._journal.view
-            sized = await sizer.size(self._journal.upcoming, for_the_gate=for_the_gate)
+            sized = await client.size(self._journal.upcoming, for_the_gate=for_the_gate)
             if view is self._journal.view:
-                return sizer, sized
+                return client, sized
 
-    def _remedies(self, sizer: Sizer) -> list[Kind]:
-        settings = self._sizers.compress_settings(sizer)
+    def _remedies(self, client: ModelClient) -> list[Kind]:
+        settings = self._sizers.compress_settings(client)
         wanted: dict[Kind, bool] = {"auto": settings.auto, "offline": settings.offline_fallback}
         return [kind for kind, on in wanted.items() if on]
 
-    def _start_if_due(self, sizer: Sizer, sized: Sized) -> None:
-        settings, last = self._sizers.compress_settings(sizer), self._journal.view.last_attempt
+    def _start_if_due(self, client: ModelClient, sized: SizedPrompt) -> None:
+        settings, last = self._sizers.compress_settings(client), self._journal.view.last_attempt
         if self._compressor.running or self.paused or not settings.auto:
             return
         tokens, room, latest = sized.count.tokens, sized.limits.room, self._journal.view.latest
@@ -87,13 +87,13 @@ class RoomKeeper:
         asked = latest.seq if latest else 0
         # Recall fills some of the room that a compression has just made, which is no growth.
         refill = sized.budget().parts.get("recalled", 0) if last and asked == last.seq + 1 else 0
-        if trigger.due(tokens, room, settings.trigger, growth) and trigger.worth_another(
+        if policy.due(tokens, room, settings.trigger, growth) and policy.worth_another(
             last, tokens - refill, room, asked
         ):
             self._compressor.start("auto")
 
-    def _why_held(self, sizer: Sizer, sized: Sized) -> str:
-        if not self._sizers.compress_settings(sizer).auto:
+    def _why_held(self, client: ModelClient, sized: SizedPrompt) -> str:
+        if not self._sizers.compress_settings(client).auto:
             why = "automatic compression is off"
         elif self.paused:
             why = "its compression was cancelled"
@@ -107,4 +107,4 @@ class RoomKeeper:
 
 def _summary_seconds(last: e.Compression | None) -> float:
     timed = last and last.state == "success" and last.seconds
-    return timed or trigger.UNTIMED_SUMMARY
+    return timed or policy.UNTIMED_SUMMARY

@@ -11,13 +11,14 @@ from ctxchat.core import entries as e
 from ctxchat.core.budget import gate
 from ctxchat.core.context.compression import summary
 from ctxchat.core.context.compression.summary import CutOffError, UnusableSummaryError
-from ctxchat.core.context.pieces import UNSENT, Piece
+from ctxchat.core.context.model_client import ModelClient, SizedPrompt
 from ctxchat.core.context.prompt import Prompt, opening
-from ctxchat.core.context.sizer import Sized, Sizer
+from ctxchat.core.context.segments import UNSENT, Segment
 from ctxchat.core.context.view import View, exchanges, pair_up
 from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
 from ctxchat.core.events import Retrying
 from ctxchat.core.messages import Message, Reply, Usage
+from ctxchat.core.threads import in_thread
 
 _SMALLEST_EXCERPT = 64  # characters
 _LESSONS = 3  # refusals that each teach the real limits
@@ -25,10 +26,10 @@ _LESSONS = 3  # refusals that each teach the real limits
 
 class Summariser:
     def __init__(
-        self, sizer: Sizer, *, timeout: float, guidance: str, progress: Callable[[str], None]
+        self, client: ModelClient, *, timeout: float, guidance: str, progress: Callable[[str], None]
     ) -> None:
         self.usage = Usage()
-        self._sizer = sizer
+        self._sizer = client
         self._timeout = timeout
         self._guidance = guidance
         self._progress = progress
@@ -49,10 +50,8 @@ class Summariser:
 
     async def _summarise(self, view: View, cut: int, words: int) -> tuple[str, int]:
         for covered in dict.fromkeys([max(cut, _answered_up_to(view)), cut]):
-            part = replace(view, said=tuple(m for m in view.said if m.seq < covered))
-            prompt = await asyncio.to_thread(
-                self._sizer.assembler.assemble, part, self._sizer.model
-            )
+            part = replace(view, messages=tuple(m for m in view.messages if m.seq < covered))
+            prompt = await in_thread(self._sizer.assembler.assemble, part, self._sizer.model)
             if self._fits(await self._asking(prompt, words)):
                 return await self._answer(prompt, words, "summarising"), covered
         return await self._fold(_transcript(prompt), words), cut
@@ -71,7 +70,7 @@ class Summariser:
     async def _excerpt(self, so_far: str, text: str, words: int) -> tuple[Prompt, int]:
         """The longest start of the text that fits, and its length."""
         while True:
-            prompt = await asyncio.to_thread(self._folding, summary.folding_message(so_far, text))
+            prompt = await in_thread(self._folding, summary.folding_message(so_far, text))
             sized = await self._asking(prompt, words)
             if self._fits(sized):
                 return prompt, len(text)
@@ -82,16 +81,16 @@ class Summariser:
             text = text[: line_end + 1 if line_end > 0 else size]
 
     def _folding(self, text: str) -> Prompt:
-        scale = self._sizer.scale
-        prompt = opening(self._sizer.model, summary.FOLDING_SYSTEM, (), scale)
-        return prompt.followed_by([_user(text)], scale)
+        weight_cache = self._sizer.weight_cache
+        prompt = opening(self._sizer.model, summary.FOLDING_SYSTEM, (), weight_cache)
+        return prompt.followed_by([_user(text)], weight_cache)
 
-    async def _asking(self, prompt: Prompt, words: int) -> Sized:
+    async def _asking(self, prompt: Prompt, words: int) -> SizedPrompt:
         closing = _user(summary.instruction(words, self._guidance))
-        asking = await asyncio.to_thread(prompt.followed_by, [closing], self._sizer.scale)
+        asking = await in_thread(prompt.followed_by, [closing], self._sizer.weight_cache)
         return await self._sizer.size_prompt(asking)
 
-    def _fits(self, sized: Sized) -> bool:
+    def _fits(self, sized: SizedPrompt) -> bool:
         return gate.fits(sized.count.at_most, self._cap, sized.limits)
 
     async def _answer(self, prompt: Prompt, words: int, step: str) -> str:
@@ -121,7 +120,7 @@ class Summariser:
     async def _bounded(self, text: str) -> str:
         """Some servers ignore the output cap."""
         most = max(self._sizer.model.limits.room // 4, self._cap * 3 // 2, 512)
-        if (tokens := await asyncio.to_thread(self._sizer.cost, text)) > most:
+        if (tokens := await in_thread(self._sizer.cost, text)) > most:
             raise UnusableSummaryError(
                 f"was too long: ~{tokens:,} tokens for a cap of {self._cap:,}"
             )
@@ -130,20 +129,20 @@ class Summariser:
 
 def _answered_up_to(view: View) -> int:
     """A question or a call that is still open would draw an answer in place of a summary."""
-    for group in reversed(exchanges(view.said)):
+    for group in reversed(exchanges(view.messages)):
         if isinstance(group[0], e.AssistantMessage) and all(r for _, r in pair_up(group)):
             return group[-1].seq + 1
     return 0
 
 
-def _user(text: str) -> Piece:
-    return Piece(UNSENT, "messages", "you", Message("user", text))
+def _user(text: str) -> Segment:
+    return Segment(UNSENT, "messages", "you", Message("user", text))
 
 
 def _transcript(prompt: Prompt) -> str:
     speakers = {"user": "User: ", "assistant": "Assistant: ", "tool": "Tool result: "}
     return "\n\n".join(
-        ("" if piece.part == "summary" else speakers[piece.message.role]) + piece.text
-        for piece in prompt.pieces
-        if piece.part not in ("framing", "reasoning", "recalled")
+        ("" if segment.part == "summary" else speakers[segment.message.role]) + segment.text
+        for segment in prompt.segments
+        if segment.part not in ("framing", "reasoning", "recalled")
     )

@@ -9,8 +9,8 @@ from ctxchat.core.context.recall.terms import looks_back, terms
 from ctxchat.core.context.recall.text import as_passages, render_passages
 from ctxchat.core.entries import Passage
 from ctxchat.core.messages import Value
-from ctxchat.core.store.index import Piece, is_stored, seq_of
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.search.index import Piece, is_stored, seq_of
+from ctxchat.core.store.session import StoredSession
 
 Cost = Callable[[str], int]
 
@@ -42,7 +42,7 @@ class Scope(Value, frozen=True):
 
 
 def recall(
-    session: Session, question: str, scope: Scope, budget: int, cost: Cost
+    session: StoredSession, question: str, scope: Scope, budget: int, cost: Cost
 ) -> tuple[Passage, ...]:
     """Passages whose rendering costs at most `budget`; none if nothing is relevant."""
     asked = terms(question)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from ctxchat.core.context.recall.hits import Hits, holders
 from ctxchat.core.messages import Value
-from ctxchat.core.store.index import Piece
-from ctxchat.core.store.words import UNSPACED
+from ctxchat.core.store.search.index import Piece
+from ctxchat.core.store.search.words import UNSPACED
 
 EXCERPT_BYTES = 200
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ctxchat.core.context.recall.terms import Term
 from ctxchat.core.messages import Value
-from ctxchat.core.store.index import NEWEST_MATCHES, Index, seq_of
-from ctxchat.core.store.words import all_of, any_of
+from ctxchat.core.store.search.index import NEWEST_MATCHES, Index, seq_of
+from ctxchat.core.store.search.words import all_of, any_of
 
 _MOST_FOLLOWED = 10  # terms; of a longer message, the rarest
 _MOST_READ = 8000  # occurrences, likewise

@@ -16,7 +16,7 @@ from ctxchat.core.context.recall.focus import EXCERPT_BYTES, Focus, Focuses, exc
 from ctxchat.core.context.recall.hits import Hits
 from ctxchat.core.context.recall.shortlist import shortlist
 from ctxchat.core.messages import Value
-from ctxchat.core.store.index import Index, Piece
+from ctxchat.core.store.search.index import Index, Piece
 
 _SEEDS = 48
 _REACH = 4  # passages read on either side of a seed

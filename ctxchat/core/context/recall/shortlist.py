@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, combinations, filterfalse, islice
 
 from ctxchat.core.context.recall.hits import Hits, holders
-from ctxchat.core.store.index import Index, is_stored
-from ctxchat.core.store.words import close_together
+from ctxchat.core.store.search.index import Index, is_stored
+from ctxchat.core.store.search.words import close_together
 
 _SHORTLIST = 130
 _MOST_TALLIED = 6000  # occurrences; the commonest terms beyond them only break ties

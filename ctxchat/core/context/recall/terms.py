@@ -12,7 +12,7 @@ from ctxchat.core.context.recall.vocabulary import (
     LOOKING_BACK,
 )
 from ctxchat.core.messages import Value
-from ctxchat.core.store.words import UNSPACED, narrow, phrase
+from ctxchat.core.store.search.words import UNSPACED, narrow, phrase
 
 MOST_TERMS = 32
 _READ_AT_EACH_END = 600  # a long message is mostly a paste, with the question before or after it

@@ -8,8 +8,8 @@ from ctxchat.core.context.recall.ranking import Ranked, rank
 from ctxchat.core.context.recall.terms import Term, terms
 from ctxchat.core.context.recall.text import as_passages, quoted
 from ctxchat.core.errors import UsageError
-from ctxchat.core.store.index import seq_of
-from ctxchat.core.store.session import Session
+from ctxchat.core.store.search.index import seq_of
+from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import Spoken, full_text
 
 _LABEL_SIZE = 70
@@ -17,7 +17,7 @@ _FOOTER_SIZE = 100
 
 
 def look_up(
-    session: Session, query: str, ref: str, offset: int, size: int, hidden: frozenset[int]
+    session: StoredSession, query: str, ref: str, offset: int, size: int, hidden: frozenset[int]
 ) -> str:
     """The answer has about `size` characters at most. A query with a ref searches that text."""
     ref = _normal(ref)
@@ -35,7 +35,7 @@ def _normal(ref: str) -> str:
     return f"msg-{ref.lstrip('#')}" if re.fullmatch(r"#?[0-9]+", ref) else ref
 
 
-def _read(session: Session, ref: str, offset: int, size: int, hidden: frozenset[int]) -> str:
+def _read(session: StoredSession, ref: str, offset: int, size: int, hidden: frozenset[int]) -> str:
     text, total = _slice(session, ref, offset, size, hidden)
     if offset > total:
         raise UsageError(f"{ref} has only {total} characters. Give a smaller offset.")
@@ -45,7 +45,7 @@ def _read(session: Session, ref: str, offset: int, size: int, hidden: frozenset[
 
 
 def _slice(
-    session: Session, ref: str, offset: int, size: int, hidden: frozenset[int]
+    session: StoredSession, ref: str, offset: int, size: int, hidden: frozenset[int]
 ) -> tuple[str, int]:
     if ref.startswith("out-"):
         found = session.whole(ref, offset, size)
@@ -65,7 +65,7 @@ def _slice(
     return text[offset : offset + size], len(text)
 
 
-def _search(session: Session, query: str, ref: str, size: int, hidden: frozenset[int]) -> str:
+def _search(session: StoredSession, query: str, ref: str, size: int, hidden: frozenset[int]) -> str:
     index = session.index()
     holders = index.entries_with(ref) if ref else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ctxchat.core.config.settings import DialectName
 from ctxchat.core.messages import Request
 from ctxchat.core.providers.dialects import anthropic, chat, ollama, responses
 from ctxchat.core.providers.dialects.anthropic_reader import AnthropicReader
@@ -10,7 +11,6 @@ from ctxchat.core.providers.dialects.chat_reader import ChatReader
 from ctxchat.core.providers.dialects.reader import Reader
 from ctxchat.core.providers.dialects.responses_reader import ResponsesReader
 from ctxchat.core.providers.dialects.target import Target
-from ctxchat.core.settings import DialectName
 
 
 class Dialect(NamedTuple):

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from ctxchat.core.messages import ToolCall, Usage
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
-from ctxchat.core.providers.faults import Fault
+from ctxchat.core.providers.errors.faults import Fault
 from ctxchat.core.providers.wire import Loose, arguments_text, decode
 from ctxchat.core.text import well_formed
 

@@ -3,9 +3,9 @@
 from itertools import groupby
 from typing import Any
 
+from ctxchat.core.config.presets import Quirks
 from ctxchat.core.messages import Image, Message, Request, ToolCall
 from ctxchat.core.providers.dialects.target import Target, function, replayed
-from ctxchat.core.providers.presets import Quirks
 from ctxchat.core.providers.wire import data_url
 
 # Gemini takes this in place of a signature on a call that it did not make on this prefix.

@@ -7,7 +7,7 @@ from ctxchat.core.events import Working
 from ctxchat.core.messages import ToolCall, Usage
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
 from ctxchat.core.providers.dialects.stops import stop_for
-from ctxchat.core.providers.faults import Fault
+from ctxchat.core.providers.errors.faults import Fault
 from ctxchat.core.providers.wire import Loose, arguments_text, decode
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from ctxchat.core.messages import Message, Request, ToolCall, Usage
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
 from ctxchat.core.providers.dialects.target import Target, function
-from ctxchat.core.providers.faults import Fault
+from ctxchat.core.providers.errors.faults import Fault
 from ctxchat.core.providers.wire import (
     Loose,
     arguments_object,

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from ctxchat.core.config.settings import DialectName
 from ctxchat.core.events import ReasoningDelta, TextDelta, Working
 from ctxchat.core.messages import Replay, Reply, Stop, ToolCall, Usage
 from ctxchat.core.providers.dialects.stops import stop_for
-from ctxchat.core.providers.framing import Frames
-from ctxchat.core.providers.prose import Prose
+from ctxchat.core.providers.dialects.text_buffer import Prose
+from ctxchat.core.providers.http.framing import Frames
 from ctxchat.core.providers.wire import MalformedError, storable
-from ctxchat.core.settings import DialectName
 from ctxchat.core.text import well_formed
 
 MOST_PARTS = 4096  # calls or blocks in one reply

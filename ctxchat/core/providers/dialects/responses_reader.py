@@ -6,7 +6,7 @@ from typing import Any
 from ctxchat.core.messages import ToolCall, Usage
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
 from ctxchat.core.providers.dialects.responses import Item, joined
-from ctxchat.core.providers.faults import Fault
+from ctxchat.core.providers.errors.faults import Fault
 from ctxchat.core.providers.wire import Loose, arguments_text, decode
 
 _BREAK = "\n\n"  # between messages, and between the parts of a reasoning summary

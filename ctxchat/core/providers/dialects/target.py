@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ctxchat.core.config.presets import Quirks
+from ctxchat.core.config.settings import Effort
 from ctxchat.core.messages import Message, Request, ToolSpec, Value
-from ctxchat.core.providers.presets import Quirks
-from ctxchat.core.settings import Effort
 
 
 class Target(Value, frozen=True):

@@ -1,6 +1,5 @@
 """Starts and ends the child process that runs a local model."""
 
-import asyncio
 import os
 import subprocess
 import sys
@@ -10,12 +9,13 @@ from importlib.util import find_spec
 
 import msgspec
 
+from ctxchat.core.config.presets import key_variables
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import CtxchatError, ProviderError, UsageError
 from ctxchat.core.events import Working
 from ctxchat.core.providers.embedded.protocol import Failed, Job, Ready, Report
-from ctxchat.core.providers.presets import key_variables
-from ctxchat.core.settings import Settings
 from ctxchat.core.text import one_line
+from ctxchat.core.threads import in_thread
 
 LIBRARIES = ("xllamacpp", "gguf", "huggingface_hub")
 INSTALL_HINT = "In ctxchat's source folder, run: pip install '.[local]' (or uv tool install)"
@@ -50,7 +50,7 @@ class Embedded:
         orders, answers = self._process.stdin, self._process.stdout
         assert orders and answers
         orders.write(msgspec.json.encode(job) + b"\n")
-        while line := await asyncio.to_thread(answers.readline):
+        while line := await in_thread(answers.readline):
             match msgspec.json.decode(line, type=Report):
                 case Ready(address, key):
                     self.base_url, self.key = address, key

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ctxchat.core.events import Told, Working
+from ctxchat.core.events import BaseEvent, Working
 from ctxchat.core.messages import Value
 
 Progress = Callable[[str, float | None], None]
@@ -14,7 +14,7 @@ class Job(Value, frozen=True):
     only_check: bool = False
 
 
-class Ready(Told, frozen=True, tag="ready"):
+class Ready(BaseEvent, frozen=True, tag="ready"):
     address: str = ""
     key: str = ""
 
@@ -22,7 +22,7 @@ class Ready(Told, frozen=True, tag="ready"):
         return f"Ready({self.address!r})"
 
 
-class Failed(Told, frozen=True, tag="failed"):
+class Failed(BaseEvent, frozen=True, tag="failed"):
     message: str
     usage: bool
 

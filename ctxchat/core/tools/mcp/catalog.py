@@ -12,16 +12,16 @@ _COMBINERS = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_THE_TOP = frozenset({*_COMBINERS, "not", "enum", "$schema", "$id", "title", "required"})
 
 
-class RemoteTool(Value, frozen=True):
+class McpTool(Value, frozen=True):
     server: str
     name: str  # as its server knows it
     spec: ToolSpec  # as the model does
 
 
-def adopt(server: str, listed: ToolSpec) -> RemoteTool:
+def adopt(server: str, listed: ToolSpec) -> McpTool:
     name = _valid_name(server, listed.name)
     description = listed.description.strip() or listed.name
-    return RemoteTool(server, listed.name, ToolSpec(name, description, _plain(listed.parameters)))
+    return McpTool(server, listed.name, ToolSpec(name, description, _plain(listed.parameters)))
 
 
 def _valid_name(server: str, tool: str) -> str:
@@ -50,11 +50,11 @@ def _typed(schema: object, key: str, kind: type) -> Any:
     return value if isinstance(value, kind) else kind()
 
 
-def find_tools(query: str, tools: Sequence[RemoteTool], limit: int) -> list[RemoteTool]:
+def find_tools(query: str, tools: Sequence[McpTool], limit: int) -> list[McpTool]:
     """Those whose name and description hold the most of the query's words."""
     words = set(re.findall(r"[^\W_]+", query.lower())[:30])
 
-    def score(tool: RemoteTool) -> int:
+    def score(tool: McpTool) -> int:
         name, description = tool.spec.name.lower(), tool.spec.description.lower()
         return sum(2 * (word in name) + (word in description) for word in words)
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from ctxchat.core.text import one_line
 from ctxchat.core.tools.contract import Host, Output
-from ctxchat.core.tools.mcp.catalog import RemoteTool, find_tools
+from ctxchat.core.tools.mcp.catalog import McpTool, find_tools
 from ctxchat.core.tools.offering import Terms
 from ctxchat.core.tools.specs import LoadTools
 
 _MOST_FOUND = 15
 
 
-async def load(wanted: LoadTools, tools: Sequence[RemoteTool], terms: Terms, host: Host) -> Output:
+async def load(wanted: LoadTools, tools: Sequence[McpTool], terms: Terms, host: Host) -> Output:
     if not wanted.names:
         return _find(wanted.query, tools)
     loaded: dict[str, int] = {}
@@ -32,7 +32,7 @@ async def load(wanted: LoadTools, tools: Sequence[RemoteTool], terms: Terms, hos
     return Output("\n".join([f"Loaded, and ready to call: {', '.join(loaded)}.", *problems]))
 
 
-def _find(query: str, tools: Sequence[RemoteTool]) -> Output:
+def _find(query: str, tools: Sequence[McpTool]) -> Output:
     found = find_tools(query, tools, _MOST_FOUND)
     lines = [f"{tool.spec.name}: {one_line(tool.spec.description, 120)}" for tool in found]
     if not lines:

@@ -8,12 +8,13 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
+from ctxchat.core.config.settings import McpSettings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed
-from ctxchat.core.settings import McpSettings
 from ctxchat.core.text import counted, one_line
+from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.contract import Output
-from ctxchat.core.tools.mcp.catalog import RemoteTool, adopt
+from ctxchat.core.tools.mcp.catalog import McpTool, adopt
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -44,7 +45,7 @@ class Server:
         self, name: str, settings: McpSettings, folder: Path, emit: Callable[[Noticed], None]
     ) -> None:
         self.name = name
-        self.tools: list[RemoteTool] = []  # kept if it dies, so that the request's prefix holds
+        self.tools: list[McpTool] = []  # kept if it dies, so that the request's prefix holds
         self.problem = "still connecting"
         self.settled = asyncio.Event()  # it has connected, or failed to
         self._settings = settings
@@ -89,7 +90,7 @@ class Server:
 
     async def _live(self) -> None:
         """The SDK's context must be entered and left by one task."""
-        await asyncio.to_thread(importlib.import_module, "ctxchat.core.tools.mcp.wire")
+        await in_thread(importlib.import_module, "ctxchat.core.tools.mcp.wire")
         from ctxchat.core.tools.mcp import wire
 
         stderr, reason = _Stderr(), ""
@@ -122,7 +123,7 @@ class Server:
                 await self._tools_changed.wait()
                 await asyncio.sleep(0.2)  # such notices come in bursts
 
-    def _listed(self, tools: list[RemoteTool]) -> None:
+    def _listed(self, tools: list[McpTool]) -> None:
         if tools != self.tools or self.problem:
             self.tools = tools
             self._emit(Noticed(f"MCP server {self.name} offers {counted(len(tools), 'tool')}."))

@@ -1,6 +1,5 @@
 """Everything that touches the MCP SDK. Importing it is slow, so it is done in a thread."""
 
-import asyncio
 import base64
 import json
 import logging
@@ -20,10 +19,11 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import StreamableHTTPError, streamable_http_client
 
 from ctxchat import __version__
+from ctxchat.core.config.settings import McpSettings
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.opening import MOST_TEXT
+from ctxchat.core.files.opening import MAX_TEXT_BYTES
 from ctxchat.core.messages import Image, ToolSpec
-from ctxchat.core.settings import McpSettings
+from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.contract import Output
 
 _MOST_TOOLS = 5_000
@@ -57,9 +57,9 @@ async def connected(
 
     async with AsyncExitStack() as stack:
         if settings.url:
-            http = await stack.enter_async_context(await asyncio.to_thread(_http, settings))
+            http = await stack.enter_async_context(await in_thread(_http, settings))
             transport = streamable_http_client(
-                _expanded(settings.url), http_client=http, max_sse_event_size=4 * MOST_TEXT
+                _expanded(settings.url), http_client=http, max_sse_event_size=4 * MAX_TEXT_BYTES
             )
         else:
             transport = stdio_client(_program(settings, folder), stderr)
@@ -123,7 +123,7 @@ async def list_tools(client: Client) -> list[ToolSpec]:
 
 
 async def call_tool(client: Client, name: str, arguments: dict[str, Any]) -> Output:
-    return await asyncio.to_thread(_output, await client.call_tool(name, arguments))
+    return await in_thread(_output, await client.call_tool(name, arguments))
 
 
 def is_disconnection(error: Exception) -> bool:
@@ -141,8 +141,8 @@ def _output(result: types.CallToolResult) -> Output:
     if len(images) > _MOST_IMAGES:
         texts.append(f"[Only the first {_MOST_IMAGES} of {len(images)} images are shown.]")
     text = "\n".join(texts)
-    if len(text) > MOST_TEXT:
-        text = f"{text[:MOST_TEXT]}\n[{len(text) - MOST_TEXT:,} more characters were not kept]"
+    if len(text) > MAX_TEXT_BYTES:
+        text = f"{text[:MAX_TEXT_BYTES]}\n[{len(text) - MAX_TEXT_BYTES:,} more characters were not kept]"
     if not text.strip():
         text = "(an image)" if images else "(no output)"
     return Output(text, "error" if result.is_error else "ok", tuple(images[:_MOST_IMAGES]))

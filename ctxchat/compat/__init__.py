@@ -1,0 +1,1 @@
+"""Every use of a library's private names, one module for each library."""

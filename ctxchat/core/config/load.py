@@ -1,0 +1,116 @@
+"""Reads the settings file, lays the flags over it, and writes choices back to it."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from ctxchat.core import paths
+from ctxchat.core.config import scoping, validation
+from ctxchat.core.config.settings import Settings
+from ctxchat.core.errors import StorageError, UsageError
+from ctxchat.core.files.decoding import with_newlines
+
+LARGEST_FILE = 1024 * 1024
+
+
+def load_settings(overrides: Mapping[str, object] | None = None) -> Settings:
+    """The file's settings under `overrides`, which are keyed by dotted name."""
+    path = paths.config_file()
+    table = _parse(_read(path), path)
+    chosen: validation.Table = {}
+    for dotted, value in (overrides or {}).items():
+        validation.put(chosen, validation.split_key(dotted), value)
+    chosen = validation.tidy(chosen)
+    scoping.make_way(table, chosen)
+    return msgspec.convert(_merged(table, chosen), Settings)
+
+
+def switched(settings: Settings, model: str, address: str = "") -> Settings:
+    """The settings with another model or server chosen."""
+    table = msgspec.to_builtins(settings)
+    scoping.switch(table, model, address)
+    return msgspec.convert(table, Settings)
+
+
+def remember(key: str, value: object) -> None:
+    """Saves one setting, leaving the rest of the file as the user wrote it. None removes it."""
+    with _editing() as document:
+        if key == "model":
+            scoping.make_way(document, {key: value})
+        validation.put(document, validation.split_key(key), value)
+
+
+def remember_model(model: str, address: str = "") -> None:
+    with _editing() as document:
+        scoping.switch(document, model, address)
+
+
+@contextmanager
+def _editing() -> Iterator[validation.Editable]:
+    import tomlkit
+    from filelock import FileLock
+
+    path = paths.config_file()
+    try:
+        with FileLock(paths.make_private(path.parent) / ".config.lock", timeout=5, mode=0o600):
+            text = _read(path)
+            _parse(text, path)
+            document = tomlkit.parse(with_newlines(text))
+            yield document
+            _replace(path, document.as_string(), "\r\n" if "\r\n" in text else "\n")
+    except OSError as error:
+        raise StorageError(
+            f"Could not save the choice in {path}: {error.strerror or 'it is in use'}. "
+            "Check the folder's permissions and free space."
+        ) from None
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise UsageError(f"{path} is over 1 MB, too large for settings. Move it away.")
+        return data.decode(json.detect_encoding(data))
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Fix or remove it.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is in a legacy encoding. Save it as UTF-8.") from None
+
+
+def _parse(text: str, path: Path) -> validation.Table:
+    try:
+        table: validation.Table = validation.tidy(tomllib.loads(with_newlines(text)))
+    except ValueError as error:
+        raise UsageError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, one setting a line."
+        ) from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply to be settings. Move it away.") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return table
+
+
+def _replace(path: Path, text: str, newline: str) -> None:
+    _parse(text, path)
+    target = path.resolve()  # a link into someone's dotfiles stays a link
+    draft = target.with_name(f".{target.name}.new")
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with os.fdopen(descriptor, "w", encoding="utf-8", newline=newline) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(descriptor)
+    draft.replace(target)
+
+
+def _merged(under: validation.Table, over: validation.Table) -> validation.Table:
+    tables = (name for name in over if isinstance(under.get(name), dict))
+    return under | over | {name: _merged(under[name], over[name]) for name in tables}

@@ -1,0 +1,159 @@
+"""The providers that ctxchat knows by name, and how each differs from its dialect."""
+
+from typing import Any, Literal
+
+from msgspec import field
+from msgspec.structs import replace
+
+from ctxchat.core.config.settings import DialectName, ProviderSettings, Settings
+from ctxchat.core.messages import Value
+
+COMPATIBLE = "compatible"  # any server given by its address alone
+EMBEDDED = "local"
+
+# How a request asks for reasoning. "effort" is the dialect's standard field.
+Reasoning = Literal["off", "effort", "template", "openrouter", "deepseek", "gemini", "budget"]
+
+
+class Quirks(Value, frozen=True):
+    dialect: DialectName = "chat"
+    reasoning: Reasoning = "effort"
+    always_reasons: bool = False  # effort "none" is refused, so it becomes "low"
+    cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    asks_for_usage: bool = True  # False where `stream_options` is refused
+    mutes_tools: bool = True  # `tool_choice: "none"` works, and keeps the prompt cache
+    marks_cache: bool = True  # Anthropic's top-level `cache_control`, which some gateways refuse
+    needs_reasoning: bool = False  # assistant messages must carry `reasoning_content`
+    signs_calls: bool = False  # Gemini's thought signatures
+    images_in_results: bool = False  # a tool message may hold images
+    extra: dict[str, Any] = field(default_factory=dict)  # fields added to every request
+
+
+class Preset(Value, frozen=True):
+    title: str
+    base_url: str = ""
+    key_variables: tuple[str, ...] = ()  # the first that is set wins
+    url_variable: str = ""
+    default_model: str = ""
+    hosted: bool = False  # it needs a key, and its limits do not change with a restart
+    suffix: str = ""  # what an address has to end in, where that is certain
+    key_header: str = "Authorization"
+    lists_limits: bool = True
+    quirks: Quirks = Quirks()
+
+
+PRESETS = {
+    "anthropic": Preset(
+        "Anthropic",
+        "https://api.anthropic.com/v1",
+        ("ANTHROPIC_API_KEY",),
+        "ANTHROPIC_BASE_URL",
+        "claude-sonnet-5-6",
+        hosted=True,
+        suffix="/v1",
+        key_header="x-api-key",
+        quirks=Quirks("anthropic"),
+    ),
+    "openai": Preset(
+        "OpenAI",
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        "OPENAI_BASE_URL",
+        "gpt-6.2-sol",
+        hosted=True,
+        lists_limits=False,
+        quirks=Quirks("responses", cap_field="max_completion_tokens"),
+    ),
+    "gemini": Preset(
+        "Gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        default_model="gemini-3.8-flash",
+        hosted=True,
+        quirks=Quirks(reasoning="gemini", always_reasons=True, mutes_tools=False, signs_calls=True),
+    ),
+    "openrouter": Preset(
+        "OpenRouter",
+        "https://openrouter.ai/api/v1",
+        ("OPENROUTER_API_KEY",),
+        default_model="anthropic/claude-sonnet-5.6",
+        hosted=True,
+        quirks=Quirks(
+            reasoning="openrouter",
+            mutes_tools=False,
+            # Small endpoints otherwise cut the middle out of a long prompt without a word.
+            extra={"plugins": [{"id": "context-compression", "enabled": False}]},
+        ),
+    ),
+    "deepseek": Preset(
+        "DeepSeek",
+        "https://api.deepseek.com/v1",
+        ("DEEPSEEK_API_KEY",),
+        default_model="deepseek-v4-flash",
+        hosted=True,
+        lists_limits=False,
+        quirks=Quirks(reasoning="deepseek", mutes_tools=False, needs_reasoning=True),
+    ),
+    "groq": Preset(
+        "Groq",
+        "https://api.groq.com/openai/v1",
+        ("GROQ_API_KEY",),
+        default_model="openai/gpt-oss-120b",
+        hosted=True,
+        quirks=Quirks(cap_field="max_completion_tokens", mutes_tools=False),
+    ),
+    "mistral": Preset(
+        "Mistral",
+        "https://api.mistral.ai/v1",
+        ("MISTRAL_API_KEY",),
+        default_model="mistral-medium-latest",
+        hosted=True,
+        quirks=Quirks(asks_for_usage=False, images_in_results=True),
+    ),
+    "azure": Preset(
+        "Azure OpenAI",
+        key_variables=("AZURE_OPENAI_API_KEY",),
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        hosted=True,
+        suffix="/openai/v1",
+        key_header="api-key",
+        lists_limits=False,
+        quirks=Quirks("responses", cap_field="max_completion_tokens"),
+    ),
+    "ollama": Preset(
+        "Ollama",
+        "http://127.0.0.1:11434",
+        ("OLLAMA_API_KEY",),
+        "OLLAMA_HOST",
+        quirks=Quirks("ollama"),
+    ),
+    "lmstudio": Preset("LM Studio", "http://127.0.0.1:1234/v1", ("LM_API_TOKEN",)),
+    "llamacpp": Preset("llama.cpp", "http://127.0.0.1:8080/v1", ("LLAMA_API_KEY",)),
+    "vllm": Preset("vLLM", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",)),
+    COMPATIBLE: Preset("The server", key_variables=("CTXCHAT_API_KEY",)),
+    EMBEDDED: Preset("The local model"),
+}
+
+
+def known_providers(settings: Settings) -> dict[str, Preset]:
+    """The presets with the user's changes, and the user's own providers."""
+    own = {name: _configured(name, section) for name, section in settings.providers.items()}
+    return PRESETS | own
+
+
+def _configured(name: str, section: ProviderSettings) -> Preset:
+    preset = PRESETS.get(name, Preset(name))
+    if section.api_key_env:
+        preset = replace(preset, key_variables=(section.api_key_env,))
+    if section.dialect:
+        preset = replace(preset, quirks=replace(preset.quirks, dialect=section.dialect))
+    if section.dialect == "anthropic":
+        preset = replace(preset, suffix="/v1", key_header="x-api-key")
+    return preset
+
+
+def key_variables(settings: Settings) -> frozenset[str]:
+    """Every environment variable that may hold a provider's key."""
+    presets = (*PRESETS.values(), *known_providers(settings).values())
+    names = {name for preset in presets for name in preset.key_variables}
+    return frozenset({*names, settings.api_key_env} - {""})

@@ -1,0 +1,103 @@
+"""Every setting, with its default and its bounds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+Tokens = Annotated[int, Meta(ge=16, le=100_000_000)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Trigger = Annotated[float, Meta(ge=0.1, le=1)]
+Effort = Literal["none", "low", "medium", "high"]
+DialectName = Literal["chat", "responses", "anthropic", "ollama"]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class CompressSettings(Section, frozen=True):
+    auto: bool = True
+    trigger: Trigger = 0.8
+    timeout: Seconds = 120
+    offline_fallback: bool = False
+    model: str = ""
+    guidance: str = ""
+
+
+class RecallSettings(Section, frozen=True):
+    auto: bool = True
+    share: Annotated[float, Meta(gt=0, le=0.5)] = 0.3
+
+
+class ToolSettings(Section, frozen=True):
+    enabled: bool = True
+    allow: tuple[str, ...] = ()
+    max_steps: Annotated[int, Meta(ge=1)] = 200
+    shell_timeout: Seconds = 120
+
+
+class ScreenSettings(Section, frozen=True):
+    theme: str = "dark"
+    kitty_keys: bool | None = None  # unset: on, except in terminals where it breaks IME input
+
+
+class ProviderSettings(Section, frozen=True):
+    base_url: str = ""
+    dialect: DialectName | None = None
+    api_key_env: str = ""
+    headers: dict[str, str] = {}
+
+
+class ModelSettings(Section, frozen=True):
+    """Overrides for one model. `max_output` is the reserve."""
+
+    context_window: Tokens | None = None
+    max_output: Tokens | None = None
+    effort: Effort | None = None
+    compress_auto: bool | None = None
+    compress_trigger: Trigger | None = None
+    compress_timeout: Seconds | None = None
+
+
+class McpSettings(Section, frozen=True):
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cwd: str = "~"  # not the working folder, from which `npx` or `python -m` would run code
+    url: str = ""
+    headers: dict[str, str] = {}
+    timeout: Seconds = 60
+
+
+class Settings(Section, frozen=True):
+    model: str = ""
+    base_url: str = ""
+    api_key_env: str = ""
+    context_window: Tokens | None = None
+    max_output: Tokens | None = None
+    effort: Effort | None = None
+    system: str = ""
+    retries: Annotated[int, Meta(ge=0, le=20)] = 4
+    compress: CompressSettings = CompressSettings()
+    recall: RecallSettings = RecallSettings()
+    tools: ToolSettings = ToolSettings()
+    ui: ScreenSettings = ScreenSettings()
+    providers: dict[str, ProviderSettings] = {}
+    models: dict[str, ModelSettings] = {}
+    mcp: dict[str, McpSettings] = {}
+
+    def for_model(self, model_id: str) -> ModelSettings:
+        """Its section goes by PROVIDER/NAME, or by the name alone."""
+        name = model_id.partition("/")[2]
+        return self.models.get(model_id) or self.models.get(name) or ModelSettings()
+
+    def compress_for(self, model_id: str) -> CompressSettings:
+        """The compression settings, with that model's own laid over them."""
+        own = self.for_model(model_id)
+        chosen = {
+            "auto": own.compress_auto,
+            "trigger": own.compress_trigger,
+            "timeout": own.compress_timeout,
+        }
+        return replace(self.compress, **{k: v for k, v in chosen.items() if v is not None})

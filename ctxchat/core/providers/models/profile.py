@@ -1,0 +1,137 @@
+"""One model at one address: all that is known of it, and what it teaches as it is used."""
+
+import re
+
+from msgspec.structs import replace
+
+from ctxchat.core.budget.limits import Limits
+from ctxchat.core.budget.model import Model
+from ctxchat.core.config.presets import Quirks
+from ctxchat.core.errors import ContextOverflowError
+from ctxchat.core.providers.endpoints.endpoint import Endpoint
+from ctxchat.core.providers.models import limits_cache
+from ctxchat.core.providers.models.counting import Counter
+from ctxchat.core.providers.models.facts import Chosen, Facts, Learned, Server, rank_limits
+from ctxchat.core.providers.models.table import look_up
+
+_MISTRAL = re.compile("[sx]tral", re.IGNORECASE)  # its chat template checks ids, wherever it runs
+_SMALLEST_WINDOW = 256
+_STEP_DOWN = 0.75  # of a refused request's size, where the refusal names no limit
+
+
+class Profile:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        url: str,
+        name: str,
+        server: Server | None,
+        stated: Facts,
+        chosen: Chosen,
+    ) -> None:
+        self.endpoint, self.url, self.name, self.server = endpoint, url, name, server
+        self._stated, self._chosen, self._table = stated, chosen, _tabled(name, server)
+        self.facts = stated.over(self._table)
+        self._learned = limits_cache.load(url, name).learned
+        if self._learned.stated != stated.window:
+            self._forget()
+        self.quirks = self._quirks()
+        self.counter = self._counter()
+        self.tools = self.facts.tools is not False
+        self.sees = self.facts.sees is not False
+
+    @property
+    def local(self) -> bool:
+        return self.server in ("llama.cpp", "ollama", "lmstudio")
+
+    @property
+    def limits(self) -> Limits:
+        return rank_limits(self._learned, self._chosen, self._stated, self._table)
+
+    def model(self) -> Model:
+        near = self.server == "llama.cpp" or (self.server == "vllm" and self.endpoint.loopback)
+        return Model(
+            id=f"{self.endpoint.provider}/{self.name}",
+            address=self.url,
+            limits=self.limits,
+            encoding=self.facts.encoding,
+            counter=self.counter and ("local" if near else "remote"),
+            tools=self.tools,
+            images=(self.facts.images or "patches") if self.sees else None,
+            needs_reasoning=self.quirks.needs_reasoning,
+            short_call_ids=bool(_MISTRAL.search(f"{self.endpoint.provider}/{self.name}")),
+            local=self.local,
+        )
+
+    def learn_overflow(self, error: ContextOverflowError, sent: int) -> None:
+        limits = self.limits
+        if error.limit and error.limit >= _SMALLEST_WINDOW:
+            # A limit at or above a stated window shows only that our count was low.
+            if error.limit < limits.window or limits.source in ("table", "assumed"):
+                self._remember(replace(self._learned, window=error.limit))
+        elif self.server == "ollama":
+            # We set its window ourselves, so it is our count that needs a margin, for now.
+            room = max(min(sent, limits.room) * 9 // 10, _SMALLEST_WINDOW)
+            self._learned = replace(self._learned, max_input=room)
+        else:
+            guess = min(int((sent + limits.reserve) * _STEP_DOWN), max(sent, limits.reserve))
+            guess = min(max(guess, _SMALLEST_WINDOW), limits.window)
+            self._remember(replace(self._learned, window=guess))
+
+    def learn_largest_cap(self, cap: int) -> None:
+        self._remember(replace(self._learned, max_output=cap))
+
+    def adopt(self, quirks: Quirks) -> None:
+        if quirks.needs_reasoning and not self.quirks.needs_reasoning:
+            self._remember(replace(self._learned, needs_reasoning=True))
+        self.quirks = quirks
+        self.counter = self.counter and self._counter()
+
+    def _remember(self, learned: Learned) -> None:
+        self._learned = learned
+        record = limits_cache.load(self.url, self.name)
+        limits_cache.save(replace(record, learned=replace(learned, max_input=None)))
+
+    def _forget(self) -> None:
+        """What was learned held for another figure of the server's."""
+        if self._learned == Learned():
+            self._learned = Learned(self._stated.window)
+        else:
+            self._remember(Learned(self._stated.window))
+
+    def _quirks(self) -> Quirks:
+        quirks, facts = self.endpoint.preset.quirks, self.facts
+        if self.server == "ollama":
+            quirks = Quirks("ollama")
+        elif self.server and self.endpoint.provider == "openai":
+            quirks = Quirks()  # OPENAI_BASE_URL names a local server, whose best API this is
+        if self.server == "llama.cpp" and quirks.dialect == "chat":
+            quirks = replace(quirks, extra={"return_progress": True})
+        if self.endpoint.provider == "openrouter" and self.name.startswith("anthropic/"):
+            quirks = replace(quirks, extra=quirks.extra | {"cache_control": {"type": "ephemeral"}})
+        if facts.reasoning and quirks.reasoning == "effort":
+            chat_only = facts.reasoning == "template" and quirks.dialect != "chat"
+            misplaced = chat_only or (facts.reasoning == "budget" and quirks.dialect != "anthropic")
+            quirks = quirks if misplaced else replace(quirks, reasoning=facts.reasoning)
+        needs = quirks.needs_reasoning or facts.needs_reasoning or self._learned.needs_reasoning
+        return replace(
+            quirks,
+            always_reasons=quirks.always_reasons or bool(facts.always_reasons),
+            needs_reasoning=needs and quirks.dialect == "chat" and quirks.reasoning != "openrouter",
+        )
+
+    def _counter(self) -> Counter | None:
+        match self.quirks.dialect, self.server:
+            case "chat", "llama.cpp" | "vllm" as server:
+                return server
+            case "anthropic", _:
+                return "anthropic"
+            case "responses", None if self.endpoint.provider != "azure":
+                return "responses"
+        return None
+
+
+def _tabled(name: str, server: Server | None) -> Facts:
+    """A local server decides the window itself, and its model may be called anything."""
+    facts = look_up(name)
+    return Facts(always_reasons=facts.always_reasons) if server else facts

@@ -1,0 +1,154 @@
+"""Asks whether a tool call may run, showing exactly what it would do."""
+
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.message import Message
+from textual.widgets import Input
+
+from ctxchat.core.events import ApprovalRequested, Decision
+from ctxchat.ui.widgets.diff_preview import change_first, tally
+from ctxchat.ui.widgets.field import Field
+from ctxchat.ui.widgets.lines import Lines, Row, width_of
+from ctxchat.ui.widgets.pager import Pager
+
+ANSWERS = {"y": "Allow once", "a": "Allow for this session", "n": "Deny", "r": "Deny with a reason"}
+ROWS_AROUND = 12  # for its frame and answers, the composer, the meter and some of the transcript
+DIFF_STYLES = {"+": "outcome-success", "-": "outcome-failed", "@": "muted"}
+
+
+class Answers(Lines):
+    def __init__(self, scope: str) -> None:
+        super().__init__()
+        self.keys = [key for key in ANSWERS if scope or key != "a"]
+        self.chosen = "n"
+        self.live = False
+
+    def move(self, step: int) -> None:
+        self.chosen = self.keys[(self.keys.index(self.chosen) + step) % len(self.keys)]
+        self.redraw()
+
+    def key_at(self, x: int) -> str | None:
+        for key in self.keys:
+            if (x := x - width_of(self._button(key))) < 0:
+                return key
+        return None
+
+    def draw(self, width: int, height: int) -> list[Row]:
+        return [[piece for key in self.keys for piece in self._button(key)]]
+
+    def _button(self, key: str) -> Row:
+        if self.live and key == self.chosen:
+            return [(f" {key} {ANSWERS[key]} ", "bold reverse")]
+        key_style, style = ("bold outcome-degraded", "") if self.live else ("muted", "muted")
+        return [(f" {key}", key_style), (f" {ANSWERS[key]} ", style)]
+
+
+class Approval(Vertical, can_focus=True):
+    """It takes keys only while it has the focus, which `ApprovalQueue` gives and takes."""
+
+    DEFAULT_CSS = """
+    Approval { height: auto; padding: 0 1; border: round $outcome-degraded; }
+    Approval Answers { height: 1; margin-top: 1; }
+    Approval #question { text-style: bold; }
+    Approval #scope { color: $muted; }
+    Approval Field { display: none; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,shift+tab", "choose(-1)"),
+        Binding("right,tab", "choose(1)"),
+        Binding("up", "scroll(-1)"),
+        Binding("down", "scroll(1)"),
+        Binding("pageup", "scroll(-1, True)"),
+        Binding("pagedown", "scroll(1, True)"),
+        Binding("escape", "back"),
+    ]
+
+    class Answered(Message):
+        def __init__(self, request: ApprovalRequested, decision: Decision) -> None:
+            super().__init__()
+            self.request, self.decision = request, decision
+
+    def __init__(self, request: ApprovalRequested) -> None:
+        super().__init__()
+        self.request = request
+        self._question = Pager(request.question)
+        self._detail = Pager(request.detail, self._line_style)
+        self._detail.carry_on = "↪"
+        self._scope = Pager(f"For this session covers: {request.scope}")
+        self._question.id, self._scope.id = "question", "scope"
+        self._answers = Answers(request.scope)
+        self._reason = Field("Tell the model why, or what to do instead")
+
+    def _line_style(self, line: str) -> str:
+        return DIFF_STYLES.get(line[:1], "") if self.request.language == "diff" else "code-inline"
+
+    @property
+    def asking_why(self) -> bool:
+        return self.screen.focused is self._reason
+
+    def compose(self) -> ComposeResult:
+        yield from (self._question, self._detail, self._answers, self._scope, self._reason)
+
+    def on_mount(self) -> None:
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        width, height = max(4, self.app.size.width - 4), self.app.size.height
+        question = min(3, len(self._question.rows(width)))
+        scope = min(2, len(self._scope.rows(width))) if self.request.scope else 0
+        most = max(3, min(height - ROWS_AROUND - question - scope, height // 2))
+        if self.request.language == "diff":
+            self._detail.show(change_first(self.request.detail, max(1, width - 3), most))
+            self.border_title = tally(self.request.detail)
+        rows = len(self._detail.rows(width))
+        self._question.resize_to(question)
+        self._scope.resize_to(scope)
+        self._detail.resize_to(min(rows, most))
+        self.border_subtitle = f"{rows:,} lines, ↑↓ to read them all" if rows > most else ""
+
+    def watch_has_focus(self, focused: bool) -> None:
+        self._answers.live = focused
+        if focused:
+            self._reason.display = False
+        self._answers.redraw()
+
+    def takes(self, key: str) -> bool:
+        return key in self._answers.keys
+
+    def on_key(self, event: events.Key) -> None:
+        if self.has_focus and (event.key == "enter" or self.takes(event.key)):
+            event.stop()
+            self._answer(self._answers.chosen if event.key == "enter" else event.key)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self._answers and (
+            key := self._answers.key_at(event.screen_x - self._answers.region.x)
+        ):
+            self._answer(key)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.post_message(self.Answered(self.request, Decision("deny", event.value.strip())))
+
+    def _answer(self, key: str) -> None:
+        if key == "r":
+            self._reason.display = True
+            self.screen.set_focus(self._reason)
+        else:
+            decision = Decision("once" if key == "y" else "session" if key == "a" else "deny")
+            self.post_message(self.Answered(self.request, decision))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "back" or self.asking_why
+
+    def action_back(self) -> None:
+        self.screen.set_focus(self)
+
+    def action_choose(self, step: int) -> None:
+        self._answers.move(step)
+
+    def action_scroll(self, direction: int, page: bool = False) -> None:
+        self._detail.move(direction * (self._detail.size.height if page else 1))

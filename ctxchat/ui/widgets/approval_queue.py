@@ -1,0 +1,76 @@
+"""Shows approval prompts one at a time, and keeps typing from answering them by accident.
+
+A prompt gets the keyboard only after a pause in typing. Until then, and again from any paste or
+letter that is no answer, input goes on into the composer, so none of it is lost either.
+"""
+
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.timer import Timer
+from textual.widget import Widget
+
+from ctxchat.core.events import ApprovalRequested
+from ctxchat.ui.composer.widget import Composer
+
+if TYPE_CHECKING:
+    from ctxchat.ui.widgets.approval import Approval
+
+PAUSE = 0.4  # seconds without input
+PAUSE_WHILE_WRITING = 1.5  # people stop to think in mid-sentence
+
+
+class ApprovalQueue:
+    def __init__(self, composer: Composer, above: Widget) -> None:
+        self.prompt: Approval | None = None
+        self._composer, self._above = composer, above
+        self._waiting: list[ApprovalRequested] = []
+        self._pause: Timer | None = None
+
+    def ask(self, request: ApprovalRequested) -> None:
+        self._waiting.append(request)
+        self._show_next()
+
+    def withdraw(self, call_id: str | None = None) -> None:
+        """Closes that call's prompt, or every one."""
+        self._waiting = [r for r in self._waiting if call_id not in (None, r.call.id)]
+        if self.prompt and self.prompt.request not in self._waiting:
+            self._composer.screen.set_focus(self._composer)
+            self.prompt.remove()
+            self.prompt = None
+            self._show_next()
+
+    def _show_next(self) -> None:
+        from ctxchat.ui.widgets.approval import Approval
+
+        if self._waiting and not self.prompt:
+            self.prompt = Approval(self._waiting[0])
+            self._composer.screen.mount(self.prompt, before=self._above)
+            self.hold()
+
+    def notice(self, event: events.Key | events.Paste) -> None:
+        """Sees all input before it goes to the widget in focus."""
+        if not self.prompt or self.prompt.asking_why:
+            return
+        writing = isinstance(event, events.Paste) or (
+            event.is_printable and not self.prompt.takes(event.key)
+        )
+        if writing or self._composer.screen.focused is not self.prompt:
+            self.hold(writing=writing)
+
+    def hold(self, *, writing: bool = False) -> None:
+        """Starts the pause afresh."""
+        if not self.prompt:
+            return
+        screen = self._composer.screen
+        if screen.focused is self.prompt:
+            screen.set_focus(self._composer)
+        if self._pause:
+            self._pause.stop()
+        seconds = PAUSE_WHILE_WRITING if writing or self._composer.text else PAUSE
+        self._pause = screen.set_timer(seconds, self._admit)
+
+    def _admit(self) -> None:
+        screen = self._composer.screen
+        if self.prompt and screen.is_active and screen.focused is self._composer:
+            screen.set_focus(self.prompt)

@@ -1,0 +1,58 @@
+"""The bar that searches the transcript as you type."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.message import Message
+from textual.widgets import Input, Static
+
+from ctxchat.ui.transcript.widget import Transcript
+from ctxchat.ui.widgets.field import Field
+
+
+class FindBar(Horizontal):
+    DEFAULT_CSS = """
+    FindBar { height: 1; padding: 0 1; background: $surface; }
+    FindBar Static { width: auto; color: $muted; padding-right: 1; }
+    FindBar Field { width: 1fr; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,ctrl+f", "step(-1)"),
+        Binding("down,shift+enter", "step(1)"),
+        Binding("escape,ctrl+c", "close"),
+    ]
+
+    class Closed(Message):
+        pass
+
+    def __init__(self, transcript: Transcript, text: str) -> None:
+        super().__init__()
+        self._transcript = transcript
+        self._field = Field("text to find", text)
+        self._count = Static(markup=False)
+        self._sought = ""
+
+    def compose(self) -> ComposeResult:
+        yield from (Static("Find"), self._field, self._count)
+
+    def on_mount(self) -> None:
+        self.screen.set_focus(self._field)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._field.value != self._sought:
+            self.action_step(-1)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.action_step(-1)
+
+    def action_step(self, direction: int) -> None:
+        self._sought = self._field.value
+        index, total = self._transcript.find(self._sought, direction)
+        nothing = "no match" if self._field.value else ""
+        self._count.update(f"{index} of {total}" if total else nothing)
+
+    def action_close(self) -> None:
+        self._transcript.find("", 0)
+        self.post_message(self.Closed())

@@ -1,0 +1,98 @@
+"""The meter: the size of the next request against the room there is, and the model and cost."""
+
+from itertools import groupby
+from typing import get_args
+
+from ctxchat.core.events import Budget, Category, MeterMoved, StatusChanged
+from ctxchat.ui.widgets.lines import Lines, Piece, Row, fit, spread, width_of
+
+PARTS: tuple[Category, ...] = get_args(Category)
+USED, FREE, RESERVED, TRIGGER = "█", "░", "╱", "┃"
+PAUSE = 0.2  # seconds between paints while the figure keeps moving
+
+
+class Meter(Lines):
+    def __init__(self, model: str) -> None:
+        super().__init__()
+        self.reading: MeterMoved | None = None
+        self.status = StatusChanged(model, title="", plan="", cost=None)
+        self._pausing = False
+
+    def show_reading(self, reading: MeterMoved) -> None:
+        self.reading = reading
+        if not self._pausing:
+            self._pausing = True
+            self.redraw()
+            self.set_timer(PAUSE, self._catch_up)
+
+    def _catch_up(self) -> None:
+        self._pausing = False
+        self.redraw()
+
+    def show_status(self, status: StatusChanged) -> None:
+        self.status = status
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Row]:
+        cells = max(8, min(48, width * 3 // 10))
+        if self.reading is None:
+            left = [(FREE * cells, "faint")]
+        else:
+            words = figures(self.reading)
+            cells = max(8, min(cells, width - width_of(words)))
+            left = bar(self.reading.budget, self.reading.trigger, cells) + words
+        cost = f" · {dollars(self.status.cost)}" if self.status.cost is not None else ""
+        space = width - width_of(left) - len(cost) - 2
+        name = self.status.model or "no model"
+        name = name if len(name) <= space else name.rpartition("/")[2]
+        return [spread(left, [(fit(name, space) + cost, "muted")] if space > 3 else [], width)]
+
+
+def bar(budget: Budget, trigger: float | None, width: int) -> Row:
+    """The parts, then what is free with the trigger marked, then the reserve."""
+    reserved = min(width // 2, max(1, round(width * budget.reserve / budget.window)))
+    room = width - reserved
+    cells = _used(budget, room)
+    cells += [(FREE, "faint")] * (room - len(cells))
+    if trigger is not None:
+        cells[min(room - 1, round(room * trigger))] = (TRIGGER, "outcome-degraded")
+    cells += [(RESERVED, "faint")] * reserved
+    return [(glyph * len(list(run)), style) for (glyph, style), run in groupby(cells)]
+
+
+def _used(budget: Budget, room: int) -> list[Piece]:
+    """Each cell goes to the part that its middle falls in."""
+    total = sum(budget.parts.values())
+    if not total:
+        return []
+    filled = max(1, min(room, round(room * budget.tokens / max(1, budget.room))))
+    cells: list[Piece] = []
+    so_far = 0
+    for part in PARTS:
+        so_far += budget.parts.get(part, 0)
+        over = budget.tokens > budget.room
+        style = "outcome-failed" if over else f"part-{part}"
+        cells += [(USED, style)] * (round(filled * so_far / total) - len(cells))
+    return cells
+
+
+def figures(reading: MeterMoved) -> Row:
+    budget = reading.budget
+    fill = budget.tokens / max(1, budget.room)
+    near = fill >= (reading.trigger or 0.8)
+    colour = "outcome-failed" if fill > 1 else "outcome-degraded" if near else ""
+    row = [
+        (f" {fill:.0%}", f"bold {colour}"),
+        (f" {'' if budget.exact else '~'}{budget.tokens:,}", colour),
+        (f" / {budget.room:,}", "muted"),
+    ]
+    flags = (
+        (reading.assumed, " assumed", "outcome-degraded"),
+        (fill > 1, " ✗ over the limit", "bold outcome-failed"),
+        (reading.breaker_open, " ▲ breaker open", "bold outcome-degraded"),
+    )
+    return row + [(text, style) for raised, text, style in flags if raised]
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
