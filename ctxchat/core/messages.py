@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Purpose = Literal["chat", "summary"]
+Effort = Literal["none", "low", "medium", "high"]
 Stop = Literal["done", "length", "refused", "cancelled", "error", "interrupted"]
 
 
@@ -71,6 +72,7 @@ class Request(Value, frozen=True):
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...]
     max_output: int
+    effort: Effort | None = None  # None takes the one in the model's settings
 
 
 class Reply(Value, frozen=True):

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from ctxchat.core.messages import Effort as Effort
+
 Tokens = Annotated[int, Meta(ge=16, le=100_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Trigger = Annotated[float, Meta(ge=0.1, le=1)]
-Effort = Literal["none", "low", "medium", "high"]
 DialectName = Literal["chat", "responses", "anthropic", "ollama"]
 
 

@@ -118,14 +118,13 @@ class Provider:
             if self._on_close:
                 await in_thread(self._on_close)
 
-    def _target(self) -> Target:
+    def _target(self, request: Request) -> Target:
         profile, window = self._profile, self.model.limits.window
-        return Target(
-            profile.name, profile.quirks, window, self.effort, bool(profile.facts.reasons)
-        )
+        effort = request.effort or self.effort
+        return Target(profile.name, profile.quirks, window, effort, bool(profile.facts.reasons))
 
     def _body(self, request: Request) -> dict[str, Any]:
-        target = self._target()
+        target = self._target(request)
         cap = min(request.max_output, self.model.limits.max_output or request.max_output)
         request = self._replays.usable(replace(request, max_output=cap), target.quirks.dialect)
         return DIALECTS[target.quirks.dialect].body(request, target)
@@ -165,8 +164,8 @@ class Provider:
         elif (cap := adapting.largest_cap(fault)) and cap < request.max_output:
             profile.learn_largest_cap(cap)
         elif not (adapting.refuses_signature(fault) and self._replays.refuse(request)):
-            quirks = adapting.adapted(fault, self._target())
-            if self.effort and quirks.reasoning != profile.quirks.reasoning:
+            quirks = adapting.adapted(fault, target := self._target(request))
+            if target.effort and quirks.reasoning != profile.quirks.reasoning:
                 self._report(Noticed(f"{self.model.id} refuses the effort setting.", "warning"))
             profile.adopt(quirks)
         self.model = profile.model()
