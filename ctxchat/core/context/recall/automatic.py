@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from ctxchat.core.context.recall.hits import look_for
-from ctxchat.core.context.recall.ranking import Ranked, rank
+from ctxchat.core.context.recall.query import looks_back, terms
+from ctxchat.core.context.recall.rank import Ranked, rank
 from ctxchat.core.context.recall.relevance import relevant
-from ctxchat.core.context.recall.terms import looks_back, terms
+from ctxchat.core.context.recall.search import look_for
 from ctxchat.core.context.recall.text import as_passages, render_passages
 from ctxchat.core.entries import Passage
 from ctxchat.core.messages import Value

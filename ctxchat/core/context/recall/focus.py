@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
-from ctxchat.core.context.recall.hits import Hits, holders
+from ctxchat.core.context.recall.search import Hits, holders
 from ctxchat.core.messages import Value
 from ctxchat.core.store.search.index import Piece
 from ctxchat.core.store.search.words import UNSPACED
@@ -22,6 +22,8 @@ _SENTENCE = re.compile(r"(?s)(?=.)(?:[^.?!\\\n。？！]++|[.?!](?! )|\\(?!n))*+
 
 
 class Focus(Value, frozen=True, gc=False):
+    """The sentence of a passage that holds the most weight of terms."""
+
     weight: float
     start: int
     end: int

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ctxchat.core.context.recall.hits import Hits, rarity
-from ctxchat.core.context.recall.ranking import Ranked
+from ctxchat.core.context.recall.rank import Ranked
+from ctxchat.core.context.recall.search import Hits, rarity
 
 # The share of a question's telling words that must occur close together.
 _SHARE = 0.45

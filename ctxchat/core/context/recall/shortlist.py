@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, combinations, filterfalse, islice
 
-from ctxchat.core.context.recall.hits import Hits, holders
+from ctxchat.core.context.recall.search import Hits, holders
 from ctxchat.core.store.search.index import Index, is_stored
 from ctxchat.core.store.search.words import close_together
 

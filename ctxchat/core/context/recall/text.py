@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ctxchat.core.context.recall.ranking import Ranked
+from ctxchat.core.context.recall.rank import Ranked
 from ctxchat.core.entries import Passage
 
 _OPENING = "<recalled> Quoted from earlier in this conversation, for reference:"

@@ -3,9 +3,9 @@
 import re
 
 from ctxchat.core.context.dropping import is_recall_result
-from ctxchat.core.context.recall.hits import look_for
-from ctxchat.core.context.recall.ranking import Ranked, rank
-from ctxchat.core.context.recall.terms import Term, terms
+from ctxchat.core.context.recall.query import Term, terms
+from ctxchat.core.context.recall.rank import Ranked, rank
+from ctxchat.core.context.recall.search import look_for
 from ctxchat.core.context.recall.text import as_passages, quoted
 from ctxchat.core.errors import UsageError
 from ctxchat.core.store.search.index import seq_of

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ctxchat.core.context.recall.terms import Term
+from ctxchat.core.context.recall.query import Term
 from ctxchat.core.messages import Value
 from ctxchat.core.store.search.index import NEWEST_MATCHES, Index, seq_of
 from ctxchat.core.store.search.words import all_of, any_of
@@ -22,6 +22,8 @@ _NOTHING = re.compile("(?!)")
 
 
 class Hits(Value, frozen=True):
+    """The passages that hold one term, and the weight that holding it adds."""
+
     term: Term
     ids: frozenset[int]
     weight: float

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from ctxchat.core.context.recall.focus import EXCERPT_BYTES, Focus, Focuses, excerpt, label
-from ctxchat.core.context.recall.hits import Hits
+from ctxchat.core.context.recall.search import Hits
 from ctxchat.core.context.recall.shortlist import shortlist
 from ctxchat.core.messages import Value
 from ctxchat.core.store.search.index import Index, Piece
@@ -40,6 +40,8 @@ _NAME_OR_NUMBER = re.compile(r"[0-9A-Z](?:(?<=[0-9])|(?<=[a-z] .)[a-z])")
 
 
 class Ranked(Value, frozen=True, gc=False):
+    """A passage with its score for a question, and the measures behind that score."""
+
     piece: Piece
     score: float
     held: float  # the weight of the terms in its best sentence

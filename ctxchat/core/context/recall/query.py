@@ -31,6 +31,8 @@ _KATAKANA_OR_OTHER = re.compile("[\u30a1-\u30fc]+|[^\u30a1-\u30fc]+")
 
 
 class Term(Value, frozen=True):
+    """A word, identifier or pair of characters to search for."""
+
     text: str
     weight: float = 1.0
     telling: bool = True  # finding it is a sign that a passage is relevant
