@@ -10,7 +10,7 @@ from ctxchat.core.config.settings import Settings, ToolSettings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Decision
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.tools.offering import Terms
+from ctxchat.core.tools.contract import Terms
 from ctxchat.core.tools.toolbox import Toolbox
 
 ONCE, SESSION, DENY = Decision("once"), Decision("session"), Decision("deny")

@@ -12,7 +12,6 @@ from ctxchat.core.events import Noticed
 from ctxchat.core.files.places import locate
 from ctxchat.core.files.redaction import NO_KEYS
 from ctxchat.core.tools import reading
-from ctxchat.core.tools.specs import ReadFile
 from tests.support.workbench import ONCE
 
 CODE = "def f(x):\n    return x + 1\n"
@@ -90,7 +89,7 @@ def test_pages_do_not_depend_on_where_pieces_end(tmp_path_factory, text, offset,
     lines = text.splitlines(keepends=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reading, "_PIECE", piece)
-        place, wanted = locate("paged.txt", folder), ReadFile("paged.txt", offset, limit)
+        place, wanted = locate("paged.txt", folder), reading.ReadFile("paged.txt", offset, limit)
         try:
             read = reading.Reader(wanted, NO_KEYS, len).read(place).text
         except UsageError:

@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.tools.specs import ARGUMENTS, BUILT_IN
+from ctxchat.core.tools import builtin
 from tests.support.workbench import Workbench, call, cost
 
+BUILT_IN = [tool.spec for tool in builtin.BUILT_IN.values()]
+ARGUMENTS = {name: tool.arguments for name, tool in builtin.BUILT_IN.items()}
 DESIGNED = (
     "read_file(path, offset?, limit?, encoding?) list_files(pattern?) search(pattern, path?) "
     "shell(command, timeout?) write_file(path, content, encoding?) "

@@ -1,8 +1,7 @@
 """Asks the user before a call may act, and remembers what they allowed for the session."""
 
-import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,14 +9,14 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.events import ApprovalRequested
 from ctxchat.core.files.places import Place, has_secret_name, locate
 from ctxchat.core.messages import ToolCall, Value
-from ctxchat.core.tools.contract import Host, Output
+from ctxchat.core.tools.contract import Host
 
 # Git runs what is written in its own folder, and the others instruct later sessions.
 _GUARDED_NAMES = frozenset({".git", ".agents", "agents.md", "claude.md", "skill.md"})
 
 
 class Permit(Value, frozen=True):
-    """What the user is asked."""
+    """What the user is asked before a call may run."""
 
     question: str
     detail: str
@@ -26,38 +25,29 @@ class Permit(Value, frozen=True):
     subject: str = ""  # what else must be the same for that grant to apply
 
 
-class Step(Value, frozen=True):
-    """A call worked out in full before anyone is asked, so that what is approved is what runs."""
-
-    perform: Callable[[], Awaitable[Output]]
-    permit: Permit | None = None
-
-
 class DeniedError(UsageError):
-    pass
+    """The user, or the absence of one, refused a call."""
 
 
 class Approvals:
+    """One session's grants. `allowed` says which tools the settings let run without asking."""
+
     def __init__(self, host: Host, allowed: Callable[[str], bool]) -> None:
         self._host = host
         self._allowed = allowed
         self._granted: set[tuple[str, str]] = set()
-        self._one_at_a_time = asyncio.Lock()
 
     async def require(self, call: ToolCall, permit: Permit | None) -> None:
         if permit is None or self._allowed(call.name):
             return
         grant = permit.scope, permit.subject
-        async with self._one_at_a_time:
-            if grant in self._granted:
-                return
-            decision = await self._host.approve(
-                ApprovalRequested(
-                    call, permit.question, permit.detail, permit.language, permit.scope
-                )
-            )
-            if decision.verdict == "session":
-                self._granted.add(grant)
+        if grant in self._granted:
+            return
+        decision = await self._host.approve(
+            ApprovalRequested(call, permit.question, permit.detail, permit.language, permit.scope)
+        )
+        if decision.verdict == "session":
+            self._granted.add(grant)
         if decision.verdict == "deny":
             reason = decision.reason.strip() or "The user said no. Do not try another way round."
             raise DeniedError(f"Denied, so nothing was done. {reason}")

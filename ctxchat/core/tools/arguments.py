@@ -1,16 +1,43 @@
-"""Reads a call's arguments. Each error tells the model how to call again."""
+"""A tool's arguments: their schema, and a parser whose errors tell the model how to call again."""
 
-from typing import Any, TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
+from msgspec import Meta, Struct
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.messages import ToolCall, ToolSpec
 from ctxchat.core.text import one_line
-from ctxchat.core.tools.specs import Arguments
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Filled = Annotated[str, Meta(min_length=1)]
+_DEEPEST = 64
+_JSON_TYPES = {str: "string", int: "integer", float: "integer", bool: "boolean"}
+
+
+class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of each tool's arguments. A field without a default is required."""
+
 
 A = TypeVar("A", bound=Arguments)
-_DEEPEST = 64
+
+
+@cache
+def schema_of(kind: type[Arguments]) -> dict[str, Any]:
+    """Names and types only. Bounds and defaults would cost tokens in every request."""
+    fields = msgspec.structs.fields(kind)
+    schema = {"type": "object", "properties": {f.name: _field_schema(f.type) for f in fields}}
+    required = [field.name for field in fields if field.required]
+    return schema | {"required": required} if required else schema
+
+
+def _field_schema(kind: Any) -> dict[str, Any]:
+    if get_origin(kind) is Annotated:
+        return _field_schema(get_args(kind)[0])
+    if get_origin(kind) is tuple:
+        return {"type": "array", "items": _field_schema(get_args(kind)[0])}
+    return {"type": _JSON_TYPES[kind]} if kind in _JSON_TYPES else schema_of(kind)
 
 
 def parse_object(call: ToolCall, spec: ToolSpec) -> dict[str, Any]:

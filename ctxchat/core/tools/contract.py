@@ -1,6 +1,6 @@
-"""What the toolbox and the chat hand each other."""
+"""What the toolbox and its session hand each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal, Protocol
 
 from ctxchat.core.entries import ResultStatus, Seen
@@ -11,6 +11,8 @@ ToolState = Literal["on", "off", "deferred", "narrowed"]
 
 
 class Host(Protocol):
+    """What tools need from their session."""
+
     async def approve(self, request: ApprovalRequested) -> Decision: ...
 
     def emit(self, event: ToolStarted | ToolPrinted | Noticed) -> None: ...
@@ -29,6 +31,8 @@ class Host(Protocol):
 
 
 class Output(Value, frozen=True):
+    """The result of one call."""
+
     text: str  # whole; the chat stores and cuts it
     status: ResultStatus = "ok"
     images: tuple[Image, ...] = ()
@@ -36,12 +40,39 @@ class Output(Value, frozen=True):
     notice: str = ""  # a warning for the user
 
 
+class Terms(Value, frozen=True):
+    """Everything that decides which tools a request offers."""
+
+    room: int
+    system_tokens: int
+    cost: Callable[[ToolSpec], int]
+    off: Collection[str] = ()  # tools and servers
+    loaded: Sequence[str] = ()  # oldest first
+    narrowed: bool = False
+
+    @property
+    def built_in_share(self) -> int:
+        # Long project instructions must not cost the model every tool.
+        return max(self.room // 4 - self.system_tokens, self.room // 8)
+
+    @property
+    def loaded_share(self) -> int:
+        return self.room // 4
+
+    def is_off(self, tool: str, server: str) -> bool:
+        return tool in self.off or server in self.off
+
+
 class Offer(Value, frozen=True):
+    """The tools of one request."""
+
     specs: tuple[ToolSpec, ...]
     notice: str = ""  # what was left out, and why
 
 
 class ToolCost(Value, frozen=True):
+    """One row of `/tools`."""
+
     name: str
     server: str  # empty for a built-in tool
     tokens: int

@@ -11,11 +11,28 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.files.globs import split_glob
 from ctxchat.core.files.places import Place, locate
 from ctxchat.core.messages import Value
+from ctxchat.core.threads import in_thread
+from ctxchat.core.tools.approvals import permit_to_scan, require_unmoved
+from ctxchat.core.tools.arguments import Arguments, Filled
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.processes import Keys, spawned, within
+from ctxchat.core.tools.tool import Context, Step, Tool
 
 SCAN_SECONDS = 30.0
 KEYS_VARIABLE = "CTXCHAT_KEYS_TO_HIDE"  # Other users can read a command line, but not this.
+
+
+class ListFiles(Arguments, frozen=True):
+    """The arguments of `list_files`."""
+
+    pattern: str = ""
+
+
+class Search(Arguments, frozen=True):
+    """The arguments of `search`."""
+
+    pattern: Filled
+    path: str = ""
 
 
 class Scan(Value, frozen=True):
@@ -26,6 +43,26 @@ class Scan(Value, frozen=True):
     regex: str  # empty to list files
     trusted: bool  # secret files under the root may be searched too
     anywhere: bool  # so may whatever a link leads to
+
+
+def _prepare(wanted: ListFiles | Search, context: Context) -> Step:
+    where, regex = (
+        (wanted.path, wanted.pattern) if isinstance(wanted, Search) else (wanted.pattern, "")
+    )
+    place, glob = starting_point(where, context.folder)
+    anywhere = "search" in context.settings.tools.allow
+    trusted = place.secret or anywhere
+    scan = Scan(str(context.folder), str(place.path), place.name, glob, regex, trusted, anywhere)
+
+    async def perform() -> Output:
+        await in_thread(require_unmoved, place, context.folder)
+        return await run_scan(scan, context.keys)
+
+    return Step(perform, permit_to_scan(place, glob, regex))
+
+
+LIST_FILES = Tool("list_files", "List files, by glob", ListFiles, _prepare, rank=3, read_only=True)
+SEARCH = Tool("search", "Search files by regex", Search, _prepare, rank=2, read_only=True)
 
 
 def starting_point(pattern: str, folder: Path) -> tuple[Place, str]:
@@ -40,7 +77,7 @@ def starting_point(pattern: str, folder: Path) -> tuple[Place, str]:
 
 
 async def run_scan(scan: Scan, keys: Keys) -> Output:
-    if not os.path.lexists(scan.root):
+    if not await in_thread(os.path.lexists, scan.root):
         raise UsageError(f"{scan.name} does not exist.")
     printed = bytearray()
     # With -P and a folder of its own, no module in the working folder can be imported.

@@ -1,53 +1,26 @@
 """Which tools a request offers: as many as their share of the room holds."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, groupby
 
-from ctxchat.core.messages import ToolSpec, Value
+from ctxchat.core.messages import ToolSpec
 from ctxchat.core.text import counted, one_line
-from ctxchat.core.tools.contract import Offer
+from ctxchat.core.tools.builtin import BUILT_IN
+from ctxchat.core.tools.contract import Offer, Terms
 from ctxchat.core.tools.mcp.catalog import McpTool
-from ctxchat.core.tools.specs import BUILT_IN, loader_spec
+from ctxchat.core.tools.mcp.loading import loader_spec
 
-_MOST_USEFUL_FIRST = (
-    "recall",
-    "read_file",
-    "search",
-    "list_files",
-    "edit_file",
-    "shell",
-    "write_file",
-    "update_plan",
-)
-
-
-class Terms(Value, frozen=True):
-    room: int
-    system_tokens: int
-    cost: Callable[[ToolSpec], int]
-    off: Collection[str] = ()  # tools and servers
-    loaded: Sequence[str] = ()  # oldest first
-    narrowed: bool = False
-
-    @property
-    def built_in_share(self) -> int:
-        # Long project instructions must not cost the model every tool.
-        return max(self.room // 4 - self.system_tokens, self.room // 8)
-
-    @property
-    def loaded_share(self) -> int:
-        return self.room // 4
-
-    def is_off(self, tool: McpTool) -> bool:
-        return tool.spec.name in self.off or tool.server in self.off
+__all__ = ["Terms", "make_offer"]
 
 
 def make_offer(terms: Terms, remote: Sequence[McpTool], allowed: Collection[str]) -> Offer:
-    wanted = [spec for spec in BUILT_IN if spec.name not in terms.off]
+    wanted = [tool.spec for tool in BUILT_IN.values() if tool.name not in terms.off]
     if terms.narrowed:
         return Offer(tuple(spec for spec in wanted if spec.name == "recall"))
     kept = _built_in(wanted, terms, allowed)
-    served, notice = _served([tool for tool in remote if not terms.is_off(tool)], terms)
+    served, notice = _served(
+        [tool for tool in remote if not terms.is_off(tool.spec.name, tool.server)], terms
+    )
     if left_out := [spec.name for spec in wanted if spec not in kept]:
         notice = (
             f"The window is small, so the tools are narrowed. Left out: {', '.join(left_out)}. "
@@ -58,7 +31,7 @@ def make_offer(terms: Terms, remote: Sequence[McpTool], allowed: Collection[str]
 
 def _built_in(wanted: list[ToolSpec], terms: Terms, allowed: Collection[str]) -> list[ToolSpec]:
     def priority(spec: ToolSpec) -> tuple[bool, bool, int]:
-        return spec.name != "recall", spec.name not in allowed, _MOST_USEFUL_FIRST.index(spec.name)
+        return spec.name != "recall", spec.name not in allowed, BUILT_IN[spec.name].rank
 
     kept = _fitting(sorted(wanted, key=priority), terms.built_in_share, terms)
     return [spec for spec in wanted if spec in kept]

@@ -4,17 +4,19 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from ctxchat.core.config.presets import key_variables
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import Value
+from ctxchat.core.threads import uninterrupted
 
 _CLEAN_UP_SECONDS = 10  # The supervisor needs about one, on a machine that is not overloaded.
 
@@ -23,8 +25,6 @@ class Keys:
     """The provider keys in this process's environment."""
 
     def __init__(self, settings: Settings) -> None:
-        from ctxchat.core.config.presets import key_variables
-
         self._names = key_variables(settings)
         self.redactor = Redactor.of_environment(self._names)
 
@@ -150,22 +150,11 @@ async def _running(
         started.result()
         yield child
     finally:
-        await despite_cancellation(_end(child, started))
+        await uninterrupted(_end(child, started))
+        await asyncio.sleep(0)  # A cancellation that came meanwhile is raised here.
 
 
 async def _end(child: Child, started: asyncio.Task[Any]) -> None:
     await asyncio.wait([started])
     if not started.exception():
         await child.end()
-
-
-async def despite_cancellation(clean_up: Coroutine[Any, Any, object]) -> None:
-    """A second Esc, or quitting after the first, must not cut a clean-up short."""
-    task = asyncio.create_task(clean_up)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        while not task.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([task])
-        raise

@@ -8,20 +8,60 @@ from typing import TextIO
 
 from ctxchat.core.entries import Seen
 from ctxchat.core.errors import UsageError
+from ctxchat.core.events import Noticed
 from ctxchat.core.files.decoding import file_encoding
 from ctxchat.core.files.media import read_media
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, opened
-from ctxchat.core.files.places import Place
+from ctxchat.core.files.places import Place, locate
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.versions import content_hash
 from ctxchat.core.messages import Image, Value
 from ctxchat.core.text import counted
+from ctxchat.core.threads import in_thread
+from ctxchat.core.tools.approvals import permit_to_read, require_unmoved
+from ctxchat.core.tools.arguments import Arguments, Count, Filled
 from ctxchat.core.tools.contract import Output
-from ctxchat.core.tools.specs import ReadFile
+from ctxchat.core.tools.tool import Context, Step, Tool
 
 _PIECE = 1 << 18
 _SAMPLE = 1 << 20  # bytes from which the encoding of a file that is too large to hold is guessed
 _PAGE = 200_000  # characters read of such a file
+
+
+class ReadFile(Arguments, frozen=True):
+    """The arguments of `read_file`."""
+
+    path: Filled
+    offset: Count = 1
+    limit: Count = 0
+    encoding: str = ""
+
+
+def _prepare(wanted: ReadFile, context: Context) -> Step:
+    place = locate(wanted.path, context.folder)
+    reader = Reader(wanted, context.keys.redactor, context.host.fit)
+
+    async def perform() -> Output:
+        await in_thread(require_unmoved, place, context.folder)
+        try:
+            output = await in_thread(reader.read, place)
+        finally:
+            reader.stop.set()
+        if output.notice:
+            context.host.emit(Noticed(output.notice, "warning"))
+        return output
+
+    return Step(perform, permit_to_read(place))
+
+
+READ_FILE = Tool(
+    "read_file",
+    "Read a file, or limit lines from line offset",
+    ReadFile,
+    _prepare,
+    rank=1,
+    read_only=True,
+)
 
 
 class _Page(Value, frozen=True):

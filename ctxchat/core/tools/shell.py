@@ -1,18 +1,28 @@
 """The `shell` tool: one command, with live and bounded output."""
 
+import asyncio
 import shutil
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
+from ctxchat.core.events import ToolPrinted
 from ctxchat.core.files.opening import MAX_TEXT_BYTES
+from ctxchat.core.tools.approvals import Permit
+from ctxchat.core.tools.arguments import Arguments, Filled
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.processes import Keys, Report, Supervised, supervised, within
+from ctxchat.core.tools.tool import Context, Step, Tool
 
 MOST_PRINTED = 200_000_000  # bytes, after which a command counts as endless
+_LONGEST_TIMEOUT = 3_600
 _TAIL = 1_000_000
 _LIVE_SECONDS = 0.1
 _LIVE_LINES = 8
@@ -25,6 +35,35 @@ _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",
 }
+
+
+class Shell(Arguments, frozen=True):
+    """The arguments of `shell`."""
+
+    command: Filled
+    timeout: Annotated[float, Meta(ge=0)] = 0
+
+
+def _prepare(wanted: Shell, context: Context) -> Step:
+    line = wanted.command
+    permit = Permit("Run this command?", line, "bash", "this exact command", line)
+    return Step(partial(_perform, wanted, context), permit)
+
+
+async def _perform(wanted: Shell, context: Context) -> Output:
+    def show(tail: str) -> None:
+        context.host.emit(ToolPrinted(context.call.id, tail))
+
+    command = Command(wanted.command, context.folder, context.keys, show)
+    seconds = min(wanted.timeout, _LONGEST_TIMEOUT) or context.settings.tools.shell_timeout
+    try:
+        return await command.run(seconds)
+    except asyncio.CancelledError:
+        context.interrupted(command.interrupted())
+        raise
+
+
+SHELL = Tool("shell", "Run a command; timeout in seconds", Shell, _prepare, rank=5)
 
 
 class Printed:
@@ -56,6 +95,8 @@ def _decoded(data: bytearray) -> str:
 
 
 class Command:
+    """One run of a command line. `show` gets its last few lines as they change."""
+
     def __init__(self, line: str, folder: Path, keys: Keys, show: Callable[[str], None]) -> None:
         self._folder = folder
         self._keys = keys

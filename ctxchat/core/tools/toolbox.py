@@ -16,21 +16,23 @@ from ctxchat.core.events import Noticed, ToolStarted
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import ToolCall, ToolSpec
 from ctxchat.core.text import one_line, well_formed
-from ctxchat.core.tools.approvals import Approvals, DeniedError, Permit, Step
+from ctxchat.core.threads import in_thread, uninterrupted
+from ctxchat.core.tools.approvals import Approvals, DeniedError, Permit
 from ctxchat.core.tools.arguments import parse_as, parse_object
-from ctxchat.core.tools.builtin import BuiltIns
-from ctxchat.core.tools.contract import Host, Offer, Output, ToolCost, ToolState
+from ctxchat.core.tools.builtin import BUILT_IN
+from ctxchat.core.tools.contract import Host, Offer, Output, Terms, ToolCost, ToolState
 from ctxchat.core.tools.mcp.catalog import McpTool
-from ctxchat.core.tools.mcp.loading import load
+from ctxchat.core.tools.mcp.loading import LOADER, LoadTools, load
 from ctxchat.core.tools.mcp.server import Server
-from ctxchat.core.tools.offering import Terms, make_offer
-from ctxchat.core.tools.processes import despite_cancellation, within
-from ctxchat.core.tools.specs import ARGUMENTS, BUILT_IN, LOADER, LoadTools
+from ctxchat.core.tools.offering import make_offer
+from ctxchat.core.tools.processes import Keys, within
+from ctxchat.core.tools.shell import SHELL, Shell
+from ctxchat.core.tools.tool import Context, Step
 
 __all__ = ["Host", "Offer", "Output", "ToolCost", "Toolbox", "own_call"]
 
 READY_SECONDS = 10.0
-_READS = frozenset({"read_file", "list_files", "search"})
+_READS = frozenset(name for name, tool in BUILT_IN.items() if tool.read_only)
 _SIDE_BY_SIDE = 6
 
 
@@ -41,9 +43,12 @@ def own_call(command: str) -> ToolCall:
 
 class Toolbox:
     def __init__(self, settings: Settings, folder: Path, host: Host) -> None:
-        self._settings = settings.tools
+        self._settings = settings
+        self._folder = folder
         self._host = host
-        self._built_ins = BuiltIns(settings, folder, host)
+        self._keys = Keys(settings)
+        self._one_at_a_time = asyncio.Lock()
+        self._interrupted: dict[ToolCall, Output] = {}  # what cancelled calls had done by then
         self._approvals = Approvals(host, self._is_allowed)
         servers = settings.mcp if settings.tools.enabled else {}
         self._servers = {name: Server(name, s, folder, host.emit) for name, s in servers.items()}
@@ -52,14 +57,14 @@ class Toolbox:
 
     @property
     def redactor(self) -> Redactor:
-        return self._built_ins.keys.redactor
+        return self._keys.redactor
 
     def start(self) -> None:
         for server in self._servers.values():
             server.start()
-        for name in self._settings.allow:
-            if name not in ARGUMENTS and not any(s in name for s in self._servers):
-                known = ", ".join([*ARGUMENTS, *self._servers])
+        for name in self._settings.tools.allow:
+            if name not in BUILT_IN and not any(s in name for s in self._servers):
+                known = ", ".join([*BUILT_IN, *self._servers])
                 self._host.emit(Noticed(f"--allow {name} names no tool. Try {known}.", "warning"))
 
     async def ready(self) -> None:
@@ -81,12 +86,16 @@ class Toolbox:
 
         def row(spec: ToolSpec, server: str = "", problem: str = "") -> ToolCost:
             state: ToolState = "deferred" if server and LOADER in offered else "narrowed"
-            if spec.name in terms.off or server in terms.off or not self._settings.enabled:
+            if spec.name in terms.off or server in terms.off or not self._settings.tools.enabled:
                 state = "off"
             state = "on" if spec.name in offered else state
             return ToolCost(spec.name, server, cost(spec), state, problem)
 
-        rows = [row(spec) for spec in (*BUILT_IN, offered.get(LOADER)) if spec]
+        rows = [
+            row(spec)
+            for spec in (*(tool.spec for tool in BUILT_IN.values()), offered.get(LOADER))
+            if spec
+        ]
         for name, server in self._servers.items():
             own = [row(tool.spec, name, server.problem) for tool in server.tools]
             rows += own or [ToolCost(name, name, 0, "off", server.problem or "it has no tools")]
@@ -98,7 +107,7 @@ class Toolbox:
         """One output for each call, in order. Neighbouring reads run side by side."""
         specs = {spec.name: spec for spec in offered}
         self._started.clear()
-        self._built_ins.interrupted.clear()
+        self._interrupted.clear()
         waiting = deque(calls)
         running: deque[tuple[ToolCall, asyncio.Task[Output]]] = deque()
         try:
@@ -114,7 +123,7 @@ class Toolbox:
 
     def unfinished(self, call: ToolCall) -> Output:
         """The result of a call that `run` was cancelled before giving."""
-        if output := self._built_ins.interrupted.pop(call, None):
+        if output := self._interrupted.pop(call, None):
             return _storable(output)
         if call in self._started and call.name not in _READS:
             return Output("Cancelled by the user; it may have taken effect.", "cancelled")
@@ -124,7 +133,7 @@ class Toolbox:
         call = own_call(command)
         self._host.emit(ToolStarted(call))
         try:
-            return _storable(await self._built_ins.shell(call, command))
+            return _storable(await SHELL.prepare(Shell(command), self._context(call)).perform())
         except UsageError as error:
             return Output(str(error), "error")
 
@@ -135,9 +144,9 @@ class Toolbox:
         await asyncio.gather(*(server.close() for server in self._servers.values()))
 
     def _offer(self, terms: Terms) -> Offer:
-        if not self._settings.enabled:
+        if not self._settings.tools.enabled:
             return Offer(())
-        return make_offer(terms, self._remote(), self._settings.allow)
+        return make_offer(terms, self._remote(), self._settings.tools.allow)
 
     def _remote(self) -> list[McpTool]:
         return [tool for server in self._servers.values() for tool in server.tools]
@@ -145,20 +154,21 @@ class Toolbox:
     def _is_allowed(self, name: str) -> bool:
         servers = (tool.server for tool in self._remote() if tool.spec.name == name)
         # A server that is called "shell" must not be allowed along with the built-in tool.
-        names = {name, *(server for server in servers if server not in ARGUMENTS)}
-        return not names.isdisjoint(self._settings.allow)
+        names = {name, *(server for server in servers if server not in BUILT_IN)}
+        return not names.isdisjoint(self._settings.tools.allow)
 
     async def _cancel(self, running: Collection[tuple[ToolCall, asyncio.Task[Output]]]) -> None:
         for call, task in running:
             if not task.cancel() and not task.cancelled():
-                self._built_ins.interrupted[call] = task.result()
+                self._interrupted[call] = task.result()
         if running:
-            await despite_cancellation(asyncio.wait([task for _, task in running]))
+            await uninterrupted(asyncio.wait([task for _, task in running]))
 
     async def _answer(self, call: ToolCall, specs: dict[str, ToolSpec]) -> Output:
         try:
-            step = await self._prepare(call, specs)
-            await self._approvals.require(call, step.permit)
+            async with self._one_at_a_time:  # Questions come in the order of the calls.
+                step = await in_thread(self._prepare, call, specs)
+                await self._approvals.require(call, step.permit)
             self._started.add(call)
             self._host.emit(ToolStarted(call))
             return _storable(await step.perform())
@@ -166,12 +176,20 @@ class Toolbox:
             status: ResultStatus = "denied" if isinstance(error, DeniedError) else "error"
             return _storable(Output(str(error), status))
 
-    async def _prepare(self, call: ToolCall, specs: dict[str, ToolSpec]) -> Step:
+    def _context(self, call: ToolCall) -> Context:
+        interrupted = partial(self._interrupted.__setitem__, call)
+        return Context(call, self._settings, self._folder, self._host, self._keys, interrupted)
+
+    def _prepare(self, call: ToolCall, specs: dict[str, ToolSpec]) -> Step:
         spec = specs.get(call.name)
-        if spec and call.name in ARGUMENTS:
-            return await self._built_ins.prepare(call, parse_as(ARGUMENTS[call.name], call, spec))
+        if spec and (built_in := BUILT_IN.get(call.name)):
+            return built_in.prepare(parse_as(built_in.arguments, call, spec), self._context(call))
         terms = self._terms
-        remote = [tool for tool in self._remote() if not (terms and terms.is_off(tool))]
+        remote = [
+            tool
+            for tool in self._remote()
+            if not (terms and terms.is_off(tool.spec.name, tool.server))
+        ]
         if spec and terms and call.name == LOADER:
             return Step(partial(load, parse_as(LoadTools, call, spec), remote, terms, self._host))
         tool = next((tool for tool in remote if tool.spec.name == call.name), None)
@@ -194,7 +212,7 @@ def _may_join(call: ToolCall, running: list[ToolCall]) -> bool:
 def _not_offered(name: str, specs: Collection[str], *, known: bool) -> str:
     if known and LOADER in specs:
         return f'{name} is not loaded. Call {LOADER} with names ["{name}"] first.'
-    if known or name in ARGUMENTS:
+    if known or name in BUILT_IN:
         problem = f"{name} is not available now"
     else:
         problem = f"There is no tool {one_line(name, 80)!r}"

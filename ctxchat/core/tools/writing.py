@@ -1,7 +1,9 @@
 """The `write_file` and `edit_file` tools: work a change out, show it, then apply it."""
 
+import asyncio
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from ctxchat.core.entries import Seen
@@ -10,15 +12,40 @@ from ctxchat.core.files.decoding import file_encoding, with_newlines
 from ctxchat.core.files.diffs import line_count, unified_diff
 from ctxchat.core.files.editing import EditableText
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, read_bytes
-from ctxchat.core.files.places import Place
+from ctxchat.core.files.places import Place, locate
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.saving import save_file
 from ctxchat.core.files.versions import content_hash, first_unseen_line
 from ctxchat.core.messages import Value
 from ctxchat.core.text import counted
-from ctxchat.core.tools.approvals import Permit, caution, permit_to_change
+from ctxchat.core.threads import in_thread
+from ctxchat.core.tools.approvals import (
+    Permit,
+    caution,
+    permit_to_change,
+    permit_to_read,
+    require_unmoved,
+)
+from ctxchat.core.tools.arguments import Arguments, Filled
 from ctxchat.core.tools.contract import Output
-from ctxchat.core.tools.specs import EditFile, WriteFile
+from ctxchat.core.tools.tool import Context, Step, Tool
+
+
+class WriteFile(Arguments, frozen=True):
+    """The arguments of `write_file`."""
+
+    path: Filled
+    content: str
+    encoding: str = ""
+
+
+class EditFile(Arguments, frozen=True):
+    """The arguments of `edit_file`."""
+
+    path: Filled
+    old: Filled
+    new: str
+    encoding: str = ""
 
 
 class Change(Value, frozen=True):
@@ -29,6 +56,37 @@ class Change(Value, frozen=True):
     after: bytes
     permit: Permit
     output: Output  # what the model is told once it is made
+
+
+def _prepare(wanted: WriteFile | EditFile, context: Context) -> Step:
+    place = locate(wanted.path, context.folder)
+    seen = context.host.seen(str(place.path))
+    try:
+        change = plan_change(place, wanted, seen, context.keys.redactor, context.folder)
+    except UsageError as error:
+        # That some text is not in a file says something of what is, so it counts as a read.
+        return Step(partial(_fail, error), permit_to_read(place))
+    return Step(partial(_perform, change, context), change.permit)
+
+
+async def _fail(error: UsageError) -> Output:
+    raise error
+
+
+async def _perform(change: Change, context: Context) -> Output:
+    writing = asyncio.create_task(in_thread(apply_change, change, context.folder))
+    try:
+        return await asyncio.shield(writing)
+    except asyncio.CancelledError:
+        # The thread cannot be stopped, and the model must learn what became of the file.
+        await asyncio.wait([writing])
+        error = writing.exception()
+        context.interrupted(Output(str(error), "error") if error else writing.result())
+        raise
+
+
+WRITE_FILE = Tool("write_file", "Create or overwrite a file", WriteFile, _prepare, rank=6)
+EDIT_FILE = Tool("edit_file", "Replace exact, unique text", EditFile, _prepare, rank=4)
 
 
 def plan_change(
@@ -69,7 +127,8 @@ def plan_change(
     return Change(place, before, after, permit, output)
 
 
-def apply_change(change: Change) -> Output:
+def apply_change(change: Change, folder: Path) -> Output:
+    require_unmoved(change.place, folder)
     path = change.place.path
     if _current(path) != change.before:
         raise _stale(change.place)

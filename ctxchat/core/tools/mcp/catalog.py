@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 from ctxchat.core.messages import ToolSpec, Value
@@ -13,6 +12,8 @@ _REFUSED_AT_THE_TOP = frozenset({*_COMBINERS, "not", "enum", "$schema", "$id", "
 
 
 class McpTool(Value, frozen=True):
+    """One tool of an MCP server."""
+
     server: str
     name: str  # as its server knows it
     spec: ToolSpec  # as the model does
@@ -48,14 +49,3 @@ def _plain(schema: dict[str, Any]) -> dict[str, Any]:
 def _typed(schema: object, key: str, kind: type) -> Any:
     value = schema.get(key) if isinstance(schema, dict) else None
     return value if isinstance(value, kind) else kind()
-
-
-def find_tools(query: str, tools: Sequence[McpTool], limit: int) -> list[McpTool]:
-    """Those whose name and description hold the most of the query's words."""
-    words = set(re.findall(r"[^\W_]+", query.lower())[:30])
-
-    def score(tool: McpTool) -> int:
-        name, description = tool.spec.name.lower(), tool.spec.description.lower()
-        return sum(2 * (word in name) + (word in description) for word in words)
-
-    return sorted((t for t in tools if score(t) or not words), key=score, reverse=True)[:limit]

@@ -1,14 +1,28 @@
 """The `load_tools` tool, by which a model gets at tools that are only in the index."""
 
+import re
 from collections.abc import Sequence
 
+from ctxchat.core.messages import ToolSpec
 from ctxchat.core.text import one_line
-from ctxchat.core.tools.contract import Host, Output
-from ctxchat.core.tools.mcp.catalog import McpTool, find_tools
-from ctxchat.core.tools.offering import Terms
-from ctxchat.core.tools.specs import LoadTools
+from ctxchat.core.tools.arguments import Arguments, schema_of
+from ctxchat.core.tools.contract import Host, Output, Terms
+from ctxchat.core.tools.mcp.catalog import McpTool
 
+LOADER = "load_tools"
 _MOST_FOUND = 15
+
+
+class LoadTools(Arguments, frozen=True):
+    """The arguments of `load_tools`."""
+
+    names: tuple[str, ...] = ()
+    query: str = ""
+
+
+def loader_spec(index: str) -> ToolSpec:
+    description = f"Load tools by name before calling them, or find some by query.\n{index}"
+    return ToolSpec(LOADER, description, schema_of(LoadTools))
 
 
 async def load(wanted: LoadTools, tools: Sequence[McpTool], terms: Terms, host: Host) -> Output:
@@ -33,8 +47,19 @@ async def load(wanted: LoadTools, tools: Sequence[McpTool], terms: Terms, host: 
 
 
 def _find(query: str, tools: Sequence[McpTool]) -> Output:
-    found = find_tools(query, tools, _MOST_FOUND)
+    found = _matching(query, tools, _MOST_FOUND)
     lines = [f"{tool.spec.name}: {one_line(tool.spec.description, 120)}" for tool in found]
     if not lines:
         return Output("No tool matches. Try other words.")
     return Output("\n".join(["Load any of these by name:", *lines]))
+
+
+def _matching(query: str, tools: Sequence[McpTool], limit: int) -> list[McpTool]:
+    """Those whose name and description hold the most of the query's words."""
+    words = set(re.findall(r"[^\W_]+", query.lower())[:30])
+
+    def score(tool: McpTool) -> int:
+        name, description = tool.spec.name.lower(), tool.spec.description.lower()
+        return sum(2 * (word in name) + (word in description) for word in words)
+
+    return sorted((t for t in tools if score(t) or not words), key=score, reverse=True)[:limit]

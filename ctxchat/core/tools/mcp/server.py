@@ -41,6 +41,8 @@ class _Stderr:
 
 
 class Server:
+    """The connection to one MCP server, and the tools that it last listed."""
+
     def __init__(
         self, name: str, settings: McpSettings, folder: Path, emit: Callable[[Noticed], None]
     ) -> None:
@@ -102,7 +104,7 @@ class Server:
         finally:
             self._client = None
             self.settled.set()
-        words = self._without_secrets(stderr.last_line())
+        words = self._without_secrets(await in_thread(stderr.last_line))
         self._fail(f"{reason}; its last words: {words}" if words else reason)
 
     async def _serve(self, stderr: _Stderr) -> None:

@@ -13,8 +13,7 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
-import mcp_types as types
-from mcp import Client, MCPError, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import StreamableHTTPError, streamable_http_client
 
@@ -141,8 +140,8 @@ def _output(result: types.CallToolResult) -> Output:
     if len(images) > _MOST_IMAGES:
         texts.append(f"[Only the first {_MOST_IMAGES} of {len(images)} images are shown.]")
     text = "\n".join(texts)
-    if len(text) > MAX_TEXT_BYTES:
-        text = f"{text[:MAX_TEXT_BYTES]}\n[{len(text) - MAX_TEXT_BYTES:,} more characters were not kept]"
+    if (excess := len(text) - MAX_TEXT_BYTES) > 0:
+        text = f"{text[:MAX_TEXT_BYTES]}\n[{excess:,} more characters were not kept]"
     if not text.strip():
         text = "(an image)" if images else "(no output)"
     return Output(text, "error" if result.is_error else "ok", tuple(images[:_MOST_IMAGES]))
