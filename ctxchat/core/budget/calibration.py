@@ -17,8 +17,8 @@ DEVIATIONS = 3  # the margin, in standard deviations
 LEAST_MISFIT = 0.03  # no linear rule fits a foreign tokenizer more closely than this
 LEAST_MISFIT_IF_KNOWN = 0.002
 
-# (rate, spread) before anything is reported. Three spreads cover small vocabularies, which split
-# numbers into digits and most other scripts into bytes.
+# Each rate and its standard deviation before any report. Three deviations cover small vocabularies,
+# which split numbers into digits and most other scripts into bytes.
 _CONTENT = {
     "tokens": (1.0, 0.025),
     "size": (0.0, 0.004),
@@ -38,11 +38,13 @@ _FRAMING = {
     "toolsets": (30.0, 40.0),
     "requests": (3.0, 8.0),
 }
-_UNTAUGHT_RATES = tuple((_CONTENT | _FRAMING)[name][0] for name in Weight._fields)
-_TOGETHER = 0.4  # a vocabulary that is poor at one kind of content tends to be poor at all
+_INITIAL_RATES = tuple((_CONTENT | _FRAMING)[name][0] for name in Weight._fields)
+_CORRELATION = 0.4  # a vocabulary that is poor at one kind of content tends to be poor at all
 
 
 class Calibration(Value, frozen=True):
+    """The filter's state: the tokens that each field of a `Weight` costs, and how sure that is."""
+
     rates: Vector
     covariance: tuple[Vector, ...]
     misfit: float  # recent unexplained error, as a share of the count
@@ -52,34 +54,36 @@ class Calibration(Value, frozen=True):
         return max(_dot(self.rates, weight), weight.tokens / 5)
 
     def margin(self, weight: Weight) -> float:
-        """A tokenizer that has surprised us is not trusted to be as thrifty with the next text."""
+        """The tokens to add to the estimate so that the real count is very unlikely to be more."""
         estimate = self.estimate(weight)
+        # After a large error, rates that were learned to be low may not hold for the next text.
         distrust = min(1.0, (self.misfit - self.least_misfit) / LEAST_MISFIT)
-        taken_back = distrust * max(0.0, _dot(_UNTAUGHT_RATES, weight) - estimate)
-        noise = self._noise(estimate + taken_back)
-        return taken_back + DEVIATIONS * math.sqrt(self._doubt(weight) + noise)
+        doubted_saving = distrust * max(0.0, _dot(_INITIAL_RATES, weight) - estimate)
+        noise = self._noise_variance(estimate + doubted_saving)
+        return doubted_saving + DEVIATIONS * math.sqrt(self._rate_variance(weight) + noise)
 
-    def taught(self, weight: Weight, reported: int) -> "Calibration":
+    def updated(self, weight: Weight, reported: int) -> "Calibration":
+        """One step of the filter, given the provider's count for a text of this weight."""
         error = reported - _dot(self.rates, weight)
-        doubt, noise = self._doubt(weight), self._noise(self.estimate(weight))
+        doubt, noise = self._rate_variance(weight), self._noise_variance(self.estimate(weight))
         surprise = error**2 / (doubt + noise)
         # A count far outside the margin shows that the rates are less sure than they seemed.
         widen = min(max(1.0, surprise / 4), 100.0)
-        pull = [widen * _dot(row, weight) for row in self.covariance]
+        gains = [widen * _dot(row, weight) for row in self.covariance]
         variance = widen * doubt + noise
-        rates = tuple(r + p * error / variance for r, p in zip(self.rates, pull, strict=True))
+        rates = tuple(r + p * error / variance for r, p in zip(self.rates, gains, strict=True))
         covariance = tuple(
-            tuple(widen * cell - p * q / variance for cell, q in zip(row, pull, strict=True))
-            for row, p in zip(self.covariance, pull, strict=True)
+            tuple(widen * cell - p * q / variance for cell, q in zip(row, gains, strict=True))
+            for row, p in zip(self.covariance, gains, strict=True)
         )
         unexplained = max(0.0, abs(error) - math.sqrt(doubt) - 8) / max(reported, 200)
         misfit = max(self.least_misfit, 0.97 * self.misfit, min(unexplained * 0.6, 0.1))
         return Calibration(rates, _within_prior(covariance), misfit, self.least_misfit)
 
-    def _doubt(self, weight: Weight) -> float:
+    def _rate_variance(self, weight: Weight) -> float:
         return max(0.0, _dot([_dot(row, weight) for row in self.covariance], weight))
 
-    def _noise(self, tokens: float) -> float:
+    def _noise_variance(self, tokens: float) -> float:
         return (self.misfit * tokens) ** 2 + 9
 
 
@@ -88,8 +92,8 @@ def initial_calibration(*, known_encoding: bool) -> Calibration:
     prior = (exact if known_encoding else _CONTENT) | _FRAMING
 
     def covariance(a: str, b: str) -> float:
-        together = 1 if a == b else _TOGETHER if {a, b} <= _CONTENT.keys() - {"size"} else 0
-        return together * prior[a][1] * prior[b][1]
+        correlation = 1 if a == b else _CORRELATION if {a, b} <= _CONTENT.keys() - {"size"} else 0
+        return correlation * prior[a][1] * prior[b][1]
 
     misfit = LEAST_MISFIT_IF_KNOWN if known_encoding else LEAST_MISFIT
     return Calibration(
@@ -101,7 +105,7 @@ def initial_calibration(*, known_encoding: bool) -> Calibration:
 
 
 def _within_prior(covariance: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    """Keeps repeated surprises from widening, without end, the rates that they say nothing of."""
+    """Caps each variance, since every surprise widens even the rates that it says nothing about."""
     widest = [2 * (_CONTENT | _FRAMING)[name][1] for name in Weight._fields]
     shrink = [w / max(w, math.sqrt(abs(covariance[i][i]))) for i, w in enumerate(widest)]
     return tuple(

@@ -12,27 +12,29 @@ from ctxchat.core.messages import Value
 
 Method = Literal["server", "encoding", "reported", "estimate"]
 
-_ANCHORS_KEPT = 6
-_ANCHOR_REACH = 2048  # pieces; a report older than that says little of the whole
+_REPORTS_KEPT = 6
+_REPORT_REACH = 2048  # segments; an older report says little about the whole prompt
 
 
 class Count(Value, frozen=True):
+    """A prompt's size in tokens, and how that was found."""
+
     tokens: int  # the best estimate
     at_most: int  # with the margin; this is what the gate judges
     method: Method
 
 
-class _Anchor(Value, frozen=True):
-    """What the provider counted for the prefix that ends at `mark`."""
+class _Report(Value, frozen=True):
+    """What the provider counted for one prompt, which later prompts may begin with."""
 
-    mark: bytes
+    prefix_hash: bytes = msgspec.field(name="mark")
     weight: Weight
     tokens: int
 
 
 class _Learned(Value, frozen=True):
     calibration: Calibration
-    anchors: tuple[_Anchor, ...] = ()
+    reports: tuple[_Report, ...] = msgspec.field(default=(), name="anchors")
 
 
 class TokenCounter:
@@ -55,32 +57,36 @@ class TokenCounter:
     def estimate(self, weight: Weight) -> float:
         return self._learned.calibration.estimate(weight)
 
-    def count(self, weight: Weight, marks: Sequence[bytes]) -> Count:
-        known, rest = self._split(weight, marks)
+    def count(self, weight: Weight, prefix_hashes: Sequence[bytes]) -> Count:
+        """`prefix_hashes` identify each prefix of the prompt, and the last one all of it."""
+        known, rest = self._split(weight, prefix_hashes)
         tokens = known + round(self.estimate(rest))
         margin = math.ceil(self._learned.calibration.margin(rest)) if any(rest) else 0
         method: Method = "encoding" if self._known_encoding else "estimate"
         return Count(tokens, tokens + margin, "reported" if known else method)
 
-    def observe(self, weight: Weight, marks: Sequence[bytes], reported: int) -> None:
-        known, rest = self._split(weight, marks)
+    def observe(self, weight: Weight, prefix_hashes: Sequence[bytes], reported: int) -> None:
+        """Learns from the count that the provider reported for a prompt."""
+        known, rest = self._split(weight, prefix_hashes)
         calibration = self._learned.calibration
         # Some providers stop counting old reasoning, which says nothing about their tokenizer.
-        shed = weight.reasoning and reported - known < calibration.estimate(rest)
-        if any(rest) and reported > known and not shed:
-            calibration = calibration.taught(rest, reported - known)
-        others = [a for a in self._learned.anchors if a.mark != marks[-1]][1 - _ANCHORS_KEPT :]
-        self._learned = _Learned(calibration, (*others, _Anchor(marks[-1], weight, reported)))
+        reasoning_uncounted = weight.reasoning and reported - known < calibration.estimate(rest)
+        if any(rest) and reported > known and not reasoning_uncounted:
+            calibration = calibration.updated(rest, reported - known)
+        whole = prefix_hashes[-1]
+        others = [r for r in self._learned.reports if r.prefix_hash != whole][1 - _REPORTS_KEPT :]
+        self._learned = _Learned(calibration, (*others, _Report(whole, weight, reported)))
 
-    def looks_cut(self, weight: Weight, marks: Sequence[bytes], reported: int) -> bool:
+    def looks_cut(self, weight: Weight, prefix_hashes: Sequence[bytes], reported: int) -> bool:
         """Whether a report is so low that the server must have dropped part of the prompt."""
-        known, rest = self._split(weight, marks)
-        # No tokenizer needs much under half of what ours does for ASCII text.
+        known, rest = self._split(weight, prefix_hashes)
+        # For ASCII text, no tokenizer needs much less than half the tokens of the bundled one.
         least = 0.98 * known + 0.5 * max(0, rest.tokens - rest.wide) - weight.reasoning
         return reported + 64 < least
 
-    def _split(self, weight: Weight, marks: Sequence[bytes]) -> tuple[int, Weight]:
+    def _split(self, weight: Weight, prefix_hashes: Sequence[bytes]) -> tuple[int, Weight]:
         """The reported count of the longest known prefix, and the weight of the rest."""
-        by_mark = {anchor.mark: anchor for anchor in self._learned.anchors}
-        anchor = next((by_mark[m] for m in reversed(marks[-_ANCHOR_REACH:]) if m in by_mark), None)
-        return (anchor.tokens, weight.minus(anchor.weight)) if anchor else (0, weight)
+        by_hash = {report.prefix_hash: report for report in self._learned.reports}
+        longest_first = reversed(prefix_hashes[-_REPORT_REACH:])
+        report = next((by_hash[prefix] for prefix in longest_first if prefix in by_hash), None)
+        return (report.tokens, weight.minus(report.weight)) if report else (0, weight)

@@ -14,7 +14,7 @@ _SMALL = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
 
-# Part of each encoding's definition. tiktoken gives them out only together with a download.
+# These patterns split text into words. tiktoken gives them out only together with a download.
 _PATTERNS: dict[Encoding, str] = {
     "cl100k_base": (
         rf"'(?i:[sdmt]|ll|ve|re)|{_LEAD}+\p{{L}}++|\p{{N}}{{1,3}}+| ?[^\s\p{{L}}\p{{N}}]++[\r\n]*+"

@@ -9,7 +9,7 @@ from ctxchat.core.messages import Request
 
 @final
 class _Seal:
-    pass
+    """Private to this module, so that nothing else can make an `Admitted`."""
 
 
 @final
@@ -29,7 +29,7 @@ class Admitted:
 
 
 def fits(at_most: int, output_cap: int, limits: Limits) -> bool:
-    """`at_most` is a request's input, with the margin for whatever part is estimated."""
+    """`at_most` is the request's input tokens, plus the margin for any part that is estimated."""
     return at_most <= limits.room_beside(output_cap)
 
 

@@ -10,6 +10,8 @@ LARGEST_DEFAULT_RESERVE = 32_000
 
 
 class Limits(Value, frozen=True):
+    """How many tokens a model takes, and where that figure came from."""
+
     window: int
     source: LimitSource
     max_input: int | None = None
@@ -24,6 +26,7 @@ class Limits(Value, frozen=True):
 
     @property
     def room(self) -> int:
+        """The most input that a chat request may hold."""
         return self.room_beside(self.reserve)
 
     def room_beside(self, output_cap: int) -> int:

@@ -12,18 +12,20 @@ DEFAULT_ENCODING: Encoding = "cl100k_base"
 
 
 class Model(Value, frozen=True):
+    """The facts about a model that decide how its requests are built and counted."""
+
     id: str  # PROVIDER/NAME, as `--model` takes it
     address: str
     limits: Limits
     encoding: Encoding | None = None  # only if it is known to be the model's own
-    counter: Literal["local", "remote"] | None = None  # an exact counter, by what a call costs
+    counter: Literal["local", "remote"] | None = None  # where its exact counter runs, if any
     tools: bool = True
     images: ImageFormula | None = "patches"  # None if it cannot see images
     needs_reasoning: bool = False  # earlier replies' plain reasoning is sent back
     short_call_ids: bool = False  # it takes only tool call ids of nine letters or digits
-    local: bool = False  # slow and serial: it takes one request at a time, and shows progress
+    local: bool = False  # its server takes one request at a time, and reports progress
 
     @property
     def vocabulary(self) -> Encoding:
-        """The one that its texts are weighed with."""
+        """The bundled vocabulary that its texts are weighed with."""
         return self.encoding or DEFAULT_ENCODING

@@ -1,4 +1,4 @@
-"""What a text is made of, in the terms on which tokenizers differ, and the cache of that."""
+"""Measures a text in the features on which tokenizers differ, and caches the measurements."""
 
 import contextlib
 import hashlib
@@ -50,7 +50,7 @@ class Weight(NamedTuple):
         return Weight(*map(operator.sub, self, other))
 
 
-# Part of the key of whatever is cached, so that adding a field orphans the old values.
+# This is part of every cache key, so that values saved before a field was added are not used.
 WEIGHT_FORMAT = len(Weight._fields)
 
 
@@ -79,7 +79,7 @@ def _weigh_slice(text: str, encoding: Encoding) -> Weight:
 
 
 class WeightCache:
-    """Weighs each text once: the results are kept with the session. Blocking."""
+    """Weighs each text only once, by saving weights with the session. Call it from a thread."""
 
     def __init__(self, session: StoredSession, encoding: Encoding) -> None:
         self.encoding = encoding
@@ -111,7 +111,7 @@ _WEIGHT = msgspec.msgpack.Decoder(Weight)
 
 
 def _unpacked(rows: dict[bytes, bytes]) -> dict[bytes, Weight]:
-    """None of them if one is damaged, so that they are weighed and saved afresh."""
+    """Gives nothing if any row is damaged, so that the texts are weighed and saved afresh."""
     try:
         return {key: _WEIGHT.decode(row) for key, row in rows.items()}
     except (msgspec.DecodeError, TypeError):

@@ -1,4 +1,4 @@
-"""Decides where the verbatim turns begin, and builds the digest of what comes before. Blocking."""
+"""Chooses the cut, from which messages stay verbatim, and builds the digest of those before it."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -23,7 +23,7 @@ MOST_DETAILS = 600
 
 
 class Cutter:
-    """For one view, sized as `sized`."""
+    """Shares the room out between the digest and the newest messages of one view."""
 
     def __init__(self, view: View, sized: SizedPrompt, cost: Callable[[str], int]) -> None:
         self._view, self._cost, self._room = view, cost, sized.limits.room
@@ -44,7 +44,7 @@ class Cutter:
         self._removable = max(0.0, sized.count.tokens - self._fixed)
 
     def digest(self, summary: str, covered: int, summary_tokens: int) -> e.Digest:
-        """Entries from `covered` on are in no summary, so they stay whatever they cost."""
+        """The summary ends before entry `covered`, so later entries stay whatever they cost."""
         allowance = min(self._removable / 2, FILL_AFTER * self._room - self._fixed) - summary_tokens
         first = self.digest_before(self._cut(allowance, covered), summary)
         lists = [*first.details, *first.files_read, *first.files_changed]
@@ -59,11 +59,11 @@ class Cutter:
         while keep:
             group = groups[keep - 1]
             spent += sum(self._tokens[entry.seq] for entry in group)
-            if spent > budget and group[-1].seq < covered and not self._unread(group):
+            if spent > budget and group[-1].seq < covered and not self._is_unread(group):
                 break
             keep -= 1
         # An answer without its question is of little use, so older turns go whole.
-        while 0 < keep < len(groups) and self._is_loose(groups[keep], covered):
+        while 0 < keep < len(groups) and self._lacks_its_question(groups[keep], covered):
             keep += 1
         return max(self._view.cut, min(covered, *map(first_seq, groups[keep : keep + 1]), UNSENT))
 
@@ -73,15 +73,15 @@ class Cutter:
         least = newest_turn if newest_turn <= affordable else 0
         return max(least, min(allowance, VERBATIM * self._room)) + 0.5
 
-    def _unread(self, group: list[e.MessageEntry]) -> bool:
-        """A question or results that the model has not seen, or calls that are still open."""
+    def _is_unread(self, group: list[e.MessageEntry]) -> bool:
+        """Whether it is a question or results that the model has not seen, or has open calls."""
         if group[-1].seq == self._latest > self._view.read_up_to:
             return True
         reply = group[0]
         in_this_turn = reply.seq >= self._view.read_up_to and reply.seq > self._latest
         return isinstance(reply, e.AssistantMessage) and bool(reply.calls) and in_this_turn
 
-    def _is_loose(self, group: list[e.MessageEntry], covered: int) -> bool:
+    def _lacks_its_question(self, group: list[e.MessageEntry], covered: int) -> bool:
         before = group[-1].seq < min(self._latest, covered)
         return before and isinstance(group[0], e.AssistantMessage)
 

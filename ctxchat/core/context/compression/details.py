@@ -34,7 +34,7 @@ _CARRIED_WORTH = 3.0
 def dropped_details(
     leaving: Sequence[e.MessageEntry], carried: Sequence[str], kept_text: str
 ) -> Iterator[str]:
-    """The most telling first, without those that `kept_text` still holds."""
+    """The details in the leaving messages that `kept_text` lacks, the most useful first."""
     worth: Counter[str] = Counter()
     scores: dict[str, float] = {d: _CARRIED_WORTH - n / len(carried) for n, d in enumerate(carried)}
     for entry in leaving[-_ENTRIES_SCANNED:]:
@@ -62,7 +62,7 @@ def _found(entry: e.MessageEntry) -> dict[str, float]:
 def files_touched(
     leaving: Iterable[e.MessageEntry], tools: set[str], earlier: Sequence[str]
 ) -> list[str]:
-    """The newest first."""
+    """The paths that these tools were called on, the newest first."""
     results = (entry for entry in leaving if isinstance(entry, e.ToolResult))
     paths = [path_of(r.call) for r in results if r.status == "ok" and r.call.name in tools]
     return list(dict.fromkeys(filter(None, [*reversed(paths), *earlier])))

@@ -14,10 +14,8 @@ _WORTH_CLEARING = 128  # bytes; a shorter text is about as cheap as its placehol
 
 def micro_compact(view: View) -> tuple[int, ...]:
     """The results and attachments to clear: all that the model has read, but the newest two."""
-    newest = [entry.seq for entry in view.messages if isinstance(entry, e.ToolResult)][
-        -NEWEST_KEPT:
-    ]
-    spared = {*newest, view.latest.seq if view.latest else 0}
+    results = [entry.seq for entry in view.messages if isinstance(entry, e.ToolResult)]
+    spared = {*results[-NEWEST_KEPT:], view.latest.seq if view.latest else 0}
     read_up_to = view.read_up_to
     return tuple(seq for seq in _clearable(view) if seq < read_up_to and seq not in spared)
 
@@ -25,7 +23,7 @@ def micro_compact(view: View) -> tuple[int, ...]:
 def last_resorts(
     view: View, change: e.Compression, *, has_spare_tools: bool
 ) -> Iterator[tuple[e.Compression, str]]:
-    """Ever deeper versions of `change`, each with the words that announce its step."""
+    """Versions of `change` that each remove more, with the sentence that tells the user so."""
     view = view.then(change)
     if recalled := [entry.seq for entry in view.messages if isinstance(entry, e.Recalled)]:
         change = replace(change, recall_from=recalled[-1])

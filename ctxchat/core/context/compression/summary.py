@@ -19,11 +19,11 @@ _CALL_MARKUP = re.compile(
 
 
 class UnusableSummaryError(Exception):
-    """Its text completes "the summary ..."."""
+    """A reply that cannot serve as a summary. The message completes "The summary ..."."""
 
 
 class CutOffError(UnusableSummaryError):
-    pass
+    """A summary that reached its output cap, so a shorter one is worth asking for."""
 
 
 def output_cap(window: int, max_output: int | None) -> int:
@@ -57,6 +57,7 @@ def folding_message(so_far: str, excerpt: str) -> str:
 
 
 def accepted(reply: Reply) -> str:
+    """The summary in a reply, without reasoning or tags around it. Raises if there is none."""
     text = _THINKING.sub("", reply.text).strip()
     text = text.removeprefix("<summary>").removesuffix("</summary>").strip()
     if reply.calls or _CALL_MARKUP.search(text):
