@@ -8,6 +8,8 @@ import platformdirs
 from ctxchat.core.errors import UsageError
 
 _APP = "ctxchat"
+DATABASE_NAME = "sessions.db"  # in the data folder
+LOCKS_NAME = "locks"  # the folder beside it that holds a lock for each open session
 
 
 def config_file() -> Path:

@@ -1,7 +1,6 @@
 """Reads the settings file, lays the flags over it, and writes choices back to it."""
 
 import json
-import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,8 @@ from ctxchat.core.config import scoping, validation
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.files.decoding import with_newlines
+from ctxchat.core.files.locking import FileLock
+from ctxchat.core.files.saving import save_file
 
 LARGEST_FILE = 1024 * 1024
 
@@ -53,11 +54,10 @@ def remember_model(model: str, address: str = "") -> None:
 @contextmanager
 def _editing() -> Iterator[validation.Editable]:
     import tomlkit
-    from filelock import FileLock
 
     path = paths.config_file()
     try:
-        with FileLock(paths.make_private(path.parent) / ".config.lock", timeout=5, mode=0o600):
+        with FileLock(path.parent / ".config.lock", wait=5):
             text = _read(path)
             _parse(text, path)
             document = tomlkit.parse(with_newlines(text))
@@ -65,7 +65,7 @@ def _editing() -> Iterator[validation.Editable]:
             _replace(path, document.as_string(), "\r\n" if "\r\n" in text else "\n")
     except OSError as error:
         raise StorageError(
-            f"Could not save the choice in {path}: {error.strerror or 'it is in use'}. "
+            f"Could not save the choice in {path}: {error.strerror}. "
             "Check the folder's permissions and free space."
         ) from None
 
@@ -101,14 +101,7 @@ def _parse(text: str, path: Path) -> validation.Table:
 
 def _replace(path: Path, text: str, newline: str) -> None:
     _parse(text, path)
-    target = path.resolve()  # a link into someone's dotfiles stays a link
-    draft = target.with_name(f".{target.name}.new")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    with os.fdopen(descriptor, "w", encoding="utf-8", newline=newline) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(descriptor)
-    draft.replace(target)
+    save_file(path, text.replace("\n", newline).encode(), new_mode=0o600)
 
 
 def _merged(under: validation.Table, over: validation.Table) -> validation.Table:

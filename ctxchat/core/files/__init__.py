@@ -1,1 +1,1 @@
-"""The user's files as text and images, for tools and attachments alike. Everything here blocks."""
+"""Finding, reading, changing and locking files. Everything here blocks, so call it in a thread."""

@@ -121,11 +121,3 @@ def _unless_binary(encoding: Encoding, data: bytes, name: str) -> Encoding:
 
 def with_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-class TextFile(Value, frozen=True):
-    text: str
-
-
-def decode(data: bytes, name: str) -> TextFile:
-    return TextFile(decode_unicode(data, name))

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ctxchat.core.errors import UsageError
-from ctxchat.core.paths import data_folder
-from ctxchat.core.store.database import FILE_NAME
-from ctxchat.core.store.lock import LOCKS
+from ctxchat.core.paths import DATABASE_NAME, LOCKS_NAME, data_folder
 
 MAX_TEXT_BYTES = 10_000_000  # of a result, an attachment or a file to edit
 MAX_MEDIA_BYTES = 50_000_000  # of an image or a PDF
@@ -38,10 +36,9 @@ def read_bytes(path: Path, most: int, advice: str) -> bytes:
 
 def _refuse_the_store(path: Path) -> None:
     """It holds other sessions, and closing it would drop this process's POSIX locks on it."""
-    folder = path.parent.parent if path.parent.name == LOCKS else path.parent
-    if (
-        folder != path.parent or path.name.startswith(FILE_NAME)
-    ) and folder == data_folder().resolve():
+    is_lock = path.parent.name == LOCKS_NAME
+    folder = path.parent.parent if is_lock else path.parent
+    if (is_lock or path.name.startswith(DATABASE_NAME)) and folder == data_folder().resolve():
         raise UsageError(f"{path} is part of ctxchat's session store. Use `ctxchat export`.")
 
 

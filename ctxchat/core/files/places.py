@@ -29,6 +29,8 @@ _PRIVATE_KEY = re.compile(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY")
 
 
 class Place(Value, frozen=True):
+    """A path with what decides whether using it needs approval."""
+
     path: Path  # absolute, with every link resolved
     name: str  # for people and models: relative if it is inside the working folder
     inside: bool
@@ -66,7 +68,7 @@ def has_secret_name(path: str) -> bool:
 
 
 def is_settings_file(resolved: str) -> bool:
-    """Our own, which holds keys for MCP servers and says what may run unasked."""
+    """Whether it is ctxchat's own, which holds keys and says what may run unasked."""
     if not resolved.casefold().endswith(".toml"):
         return False
     from ctxchat.core.paths import config_file

@@ -1,16 +1,16 @@
 """Turns a model's name into a GGUF file on disk, fetching and converting it only once."""
 
 import hashlib
+import math
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from ctxchat.core import paths
 from ctxchat.core.errors import StorageError, UsageError
+from ctxchat.core.files.locking import FileLock
 from ctxchat.core.providers.embedded import selection
 from ctxchat.core.providers.embedded.protocol import Progress
 
@@ -92,9 +92,9 @@ def _marked(mark: Path) -> Path | None:
 @contextmanager
 def _writing(folder: Path, progress: Progress) -> Iterator[None]:
     try:
-        lock = FileLock(paths.make_private(folder) / ".lock")
+        paths.make_private(folder)
         progress(f"Preparing {folder.name}", None)
-        with lock:
+        with FileLock(folder / ".lock", wait=math.inf):
             yield
     except OSError as error:
         raise StorageError(

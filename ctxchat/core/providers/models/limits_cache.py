@@ -1,7 +1,6 @@
 """Keeps what was discovered and learned about each model, one small file for each."""
 
 import hashlib
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ctxchat.core import paths
+from ctxchat.core.files.saving import save_file
 from ctxchat.core.messages import Value
 from ctxchat.core.providers.models.facts import Facts, Learned
 
@@ -38,10 +38,8 @@ def save(record: Record) -> None:
     """It is only a cache: where it cannot be written, the same is found out again."""
     file = _file(record.address, record.model)
     with suppress(OSError):
-        folder = paths.make_private(file.parent)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
-            draft.write(msgspec.json.encode(record))
-        Path(draft.name).replace(file)
+        paths.make_private(file.parent)
+        save_file(file, msgspec.json.encode(record), new_mode=0o600)
 
 
 def _file(address: str, model: str) -> Path:
