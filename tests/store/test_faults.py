@@ -4,6 +4,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -87,6 +88,23 @@ store.close()
     store = Store(data)
     logs = {tuple(texts(store.read(info.id))) for info in store.sessions()}
     assert logs == {tuple(f"{other.pid} {n}" for n in range(30)) for other in others}
+
+
+def test_reads_go_on_while_a_write_waits_for_another_program(data, store, session):
+    session.append(e.ToolResult(ToolCall("1", "shell", "{}"), "cut", ref=session.keep("word")))
+    session.append(e.UserMessage("damaged"))
+    tamper(data, "UPDATE entries SET body = NULL WHERE seq = 2")
+    with closing(sqlite3.connect(data / "sessions.db")) as other, ThreadPoolExecutor() as threads:
+        other.execute("BEGIN IMMEDIATE")
+        writing = threads.submit(session.set_state, "draft", "Waiting")
+        for _ in range(50):
+            assert (len(session.entries()), session.state("draft")) == (2, "")
+            assert len(store.sessions()) == 1
+        session.index(patience=0.01)
+        assert not writing.done()
+        other.rollback()
+        writing.result()
+    assert session.state("draft") == "Waiting"
 
 
 def test_a_damaged_session_is_flagged_among_many(data, store, tmp_path):

@@ -1,10 +1,11 @@
-"""The one connection: opening it safely, transactions, and SQLite's errors in users' words."""
+"""The database file: opening it safely, transactions, and SQLite's errors in users' words."""
 
+import math
 import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from ctxchat.core.store.schema import APPLICATION, FORMAT, TABLES
 
 FILE_NAME = "sessions.db"
 BUSY_SECONDS = 15.0
+PAUSE_SECONDS = 0.003  # a long job waits this long between transactions, to let other writers in
+
+_RETRY_SECONDS = 0.001
 
 _DAMAGED = (
     "{path} is damaged, and was left as it is. Move it aside to start afresh; "
@@ -66,52 +70,103 @@ def create_private(path: Path) -> None:
 
 
 class Database:
-    """Threads take turns on it, a statement or a transaction at a time."""
+    """The SQLite file, for any thread to use.
+
+    Threads take turns on the main connection, a statement or a transaction at a time. A read that
+    finds it taken uses a second connection, so reads never wait for a writer.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
-        self._turn = threading.RLock()
+        self._main_lock = threading.RLock()
+        self._reader_lock = threading.Lock()
         with explained(self.path):
             create_private(self.path)
-            self._sql = sqlite3.connect(
-                self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-        self._sql.text_factory = lambda raw: raw.decode(errors="replace")
+            self._main = self._connect()
+            self._reader = self._connect()
         try:
             self._prepare()
         except StorageError:
-            self._sql.close()
+            self.close()
             raise
 
-    def rows(self, statement: str, *values: object) -> list[Any]:
-        with self._turn, explained(self.path):
-            return self._sql.execute(statement, values).fetchall()
+    def rows(self, query: str, *values: object) -> list[Any]:
+        """Reads. Within this thread's transaction it sees what that has written so far."""
+        with explained(self.path):
+            if not self._main_lock.acquire(blocking=False):
+                with self._reader_lock:
+                    return self._reader.execute(query, values).fetchall()
+            try:
+                return self._main.execute(query, values).fetchall()
+            finally:
+                self._main_lock.release()
 
-    def value(self, statement: str, *values: object) -> Any:
+    def value(self, query: str, *values: object) -> Any:
         """The first column of the first row, or None."""
-        rows = self.rows(statement, *values)
+        rows = self.rows(query, *values)
         return rows[0][0] if rows else None
 
     def run(self, statement: str, *values: object) -> None:
-        self.rows(statement, *values)
+        with self._main_lock:
+            self.rows(statement, *values)
 
     def run_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._turn, explained(self.path):
-            self._sql.executemany(statement, rows)
+        with self._main_lock, explained(self.path):
+            self._main.executemany(statement, rows)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self.transaction_within(math.inf)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._turn, explained(self.path), self._sql:
-            self._sql.execute("BEGIN IMMEDIATE")
-            yield
+    def transaction_within(self, seconds: float) -> Iterator[None]:
+        """A transaction that fails if other writers keep it waiting for longer than that."""
+        seconds = min(seconds, BUSY_SECONDS)
+        deadline = time.monotonic() + seconds
+        # Another thread's long job, such as a fork, is no fault, so it is waited for in full.
+        if not self._main_lock.acquire(timeout=seconds if seconds < BUSY_SECONDS else -1):
+            raise StorageError(_BUSY.format(path=self.path))
+        try:
+            with explained(self.path), self._main:
+                self._run_when_free("BEGIN IMMEDIATE", deadline)
+                yield
+        finally:
+            self._main_lock.release()
 
     def flush(self) -> bool:
         """Empties the write-ahead log into the main file; False if a reader prevents it."""
-        return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        with self._main_lock:
+            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        with self._turn:
-            self._sql.close()
+        with self._main_lock, self._reader_lock:
+            self._reader.close()
+            self._main.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        return connection
+
+    def _run_when_free(self, statement: str, deadline: float) -> None:
+        """Tries until no other program is writing.
+
+        SQLite's own waiting slows to ten tries a second, which would miss the short gaps that an
+        import leaves, and it does not wait at all to change the journal mode.
+        """
+        self._main.execute("PRAGMA busy_timeout = 0")
+        try:
+            while True:
+                try:
+                    self._main.execute(statement).fetchall()
+                    return
+                except sqlite3.OperationalError as error:
+                    if error_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                time.sleep(_RETRY_SECONDS)
+        finally:
+            self._main.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000:.0f}")
 
     def _prepare(self) -> None:
         is_new = self._is_new()
@@ -119,7 +174,8 @@ class Database:
         self.run("PRAGMA secure_delete = ON")
         self.run("PRAGMA temp_store = MEMORY")
         self.run("PRAGMA journal_size_limit = 8000000")
-        self._use_write_ahead_log()
+        with explained(self.path):
+            self._run_when_free("PRAGMA journal_mode = WAL", time.monotonic() + BUSY_SECONDS)
         if is_new:
             self._create_tables()
 
@@ -137,19 +193,6 @@ class Database:
                 f"up to {FORMAT}), and was left as it is. Upgrade ctxchat."
             )
         return not tables
-
-    def _use_write_ahead_log(self) -> None:
-        # SQLite does not wait for its turn when two instances make this switch at once.
-        deadline = time.monotonic() + BUSY_SECONDS
-        with explained(self.path):
-            while True:
-                try:
-                    self._sql.execute("PRAGMA journal_mode = WAL").fetchall()
-                    return
-                except sqlite3.OperationalError as error:
-                    if error_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                time.sleep(0.005)
 
     def _create_tables(self) -> None:
         with self.transaction():

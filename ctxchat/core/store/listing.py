@@ -24,6 +24,8 @@ _LEAD_IN = 30
 
 
 class SessionInfo(Value, frozen=True):
+    """One row in a list of sessions."""
+
     id: str
     title: str
     folder: str

@@ -17,6 +17,8 @@ _PATIENCE = 0.1  # seconds; without any, two instances that try at once could bo
 
 
 class Lock:
+    """Held from when it is made. Making a second of the same name raises SessionBusyError."""
+
     def __init__(self, folder: Path, name: str) -> None:
         self._path = folder / LOCKS / name
         with explained(self._path):

@@ -29,14 +29,17 @@ _PAGE = 500
 
 
 class StoredSession:
-    """Made by a `Store`. Any thread may call it."""
+    """One session in the database, as a `Store` hands it out.
+
+    Any thread may call it. A write can wait for another program, so the event loop must not.
+    """
 
     def __init__(self, db: Database, session_id: str, folder: str, lock: Lock | None) -> None:
         self.id = session_id
         self.folder = folder
         self._db = db
         self._lock = lock
-        self._turn = threading.RLock()
+        self._write_lock = threading.RLock()
         self._indexer = Indexer(db)
         self._load()
         self._writable = lock is not None or self.number == _UNSAVED
@@ -79,7 +82,7 @@ class StoredSession:
             after = page[-1].seq
 
     def pages_to_export(self) -> Iterator[list[Entry]]:
-        """With the reply that is streaming, or that was when the program was killed."""
+        """The log, and then the reply that is streaming or was when the program was killed."""
         yield from self.pages()
         if reply := codec.decode(self.state(PARTIAL_REPLY).encode()):
             yield [replace(reply, seq=self.last_seq + 1)]
@@ -131,7 +134,7 @@ class StoredSession:
         return found
 
     def save_weights(self, rows: Mapping[bytes, bytes]) -> None:
-        """A cache is no reason to save a session that holds nothing else."""
+        """Caches token counts, unless the session holds nothing else and so is not saved."""
         if rows and self.number != _UNSAVED:
             with self._writing() as number:
                 self._db.run_each(
@@ -148,7 +151,7 @@ class StoredSession:
     def close(self) -> None:
         """Lets another instance open it. It can still be read."""
         self._indexer.stop()
-        with self._turn:
+        with self._write_lock:
             self._writable = False
             if self._lock:
                 self._lock.release()
@@ -165,7 +168,7 @@ class StoredSession:
     @contextmanager
     def _writing(self) -> Iterator[int]:
         """A transaction, given the session's number. This object changes only if it commits."""
-        with self._turn:
+        with self._write_lock:
             if not self._writable:
                 raise StorageError(f"Session {self.id} is not open. Resume it to change it.")
             self._lock = self._lock or Lock(self._db.path.parent, self.id)
@@ -179,8 +182,6 @@ class StoredSession:
         return [codec.decode(body) or self._damaged(seq) for seq, body in rows]
 
     def _damaged(self, seq: int) -> Entry:
-        with suppress(StorageError):
-            self._db.run(
-                "UPDATE sessions SET damaged = 1 WHERE number = ? AND NOT damaged", self.number
-            )
+        with suppress(StorageError), self._db.transaction_within(0):
+            self._db.run("UPDATE sessions SET damaged = 1 WHERE number = ?", self.number)
         return codec.in_place_of_damaged(seq)

@@ -21,13 +21,15 @@ def folder_name(folder: Path) -> str:
 
 
 class Store:
+    """Every session in one data folder. Closing it closes the sessions that it opened."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.db = Database(folder)
         self._sessions: list[StoredSession] = []
 
     def create(self, folder: Path) -> StoredSession:
-        """Nothing is saved or listed until its first entry or draft."""
+        """A new session. Nothing is saved or listed until its first entry or draft."""
         return self._session(log.new_id(), folder_name(folder), None)
 
     def open(self, id: str) -> StoredSession:
@@ -37,7 +39,7 @@ class Store:
         return self._session(*self._find(id), lock)
 
     def read(self, id: str) -> StoredSession:
-        """Takes no lock, and cannot be written."""
+        """A session to read only, even while another instance has it open."""
         return self._session(*self._find(id), None)
 
     def latest(self, folder: Path) -> str | None:
@@ -49,7 +51,7 @@ class Store:
         return found
 
     def sessions(self, search: str = "", limit: int = 200) -> list[SessionInfo]:
-        """The newest first."""
+        """All sessions, or those that hold the searched words, the newest first."""
         return listing.sessions(self.db, search, limit)
 
     def fork(self, session: StoredSession, upto: int | None = None) -> StoredSession:

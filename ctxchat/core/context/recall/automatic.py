@@ -9,7 +9,7 @@ from ctxchat.core.context.recall.search import look_for
 from ctxchat.core.context.recall.text import as_passages, render_passages
 from ctxchat.core.entries import Passage
 from ctxchat.core.messages import Value
-from ctxchat.core.store.search.index import Piece, is_stored, seq_of
+from ctxchat.core.store.search.index import IndexedPassage, is_stored, seq_of
 from ctxchat.core.store.session import StoredSession
 
 Cost = Callable[[str], int]
@@ -33,7 +33,7 @@ class Scope(Value, frozen=True):
         is_away = seq < self.cut or seq in self.cleared or is_stored(piece_id)
         return is_away and seq not in self.hidden
 
-    def shows(self, piece: Piece) -> bool:
+    def shows(self, piece: IndexedPassage) -> bool:
         """Whether the request holds a piece of an entry that is otherwise out of view."""
         seq = piece.seq
         if piece.speaker in ("user", "assistant") and (seq in self.shown or seq >= self.cut):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ctxchat.core.context.recall.search import Hits, holders
 from ctxchat.core.messages import Value
-from ctxchat.core.store.search.index import Piece
+from ctxchat.core.store.search.index import IndexedPassage
 from ctxchat.core.store.search.words import UNSPACED
 
 EXCERPT_BYTES = 200
@@ -37,16 +37,16 @@ class Focuses(dict[int, Focus]):
         self._hits = hits
         self._uses: Counter[str] = Counter()
 
-    def scan(self, pieces: Sequence[Piece]) -> None:
+    def scan(self, pieces: Sequence[IndexedPassage]) -> None:
         new = {piece.id: piece for piece in pieces if piece.id not in self}
         for piece_id, held in holders(self._hits, new).items():
             self[piece_id] = _focus(new[piece_id].text, held)
         self._uses = Counter(chain.from_iterable(found.words for found in self.values()))
 
-    def weight(self, piece: Piece) -> float:
+    def weight(self, piece: IndexedPassage) -> float:
         return self[piece.id].weight if piece.id in self else 0.0
 
-    def is_routine(self, piece: Piece) -> bool:
+    def is_routine(self, piece: IndexedPassage) -> bool:
         """Whether its sentence has no word of its own, like most lines of a log."""
         return piece.id in self and 1 not in map(self._uses.__getitem__, self[piece.id].words)
 
@@ -66,7 +66,7 @@ def _focus(text: str, held: Sequence[Hits]) -> Focus:
     return Focus(weights[best], start, end, frozenset(_WORD.findall(text, start, end)))
 
 
-def excerpt(piece: Piece, around: Focus) -> Piece:
+def excerpt(piece: IndexedPassage, around: Focus) -> IndexedPassage:
     """The sentence in focus, and those after and before it that are short enough to come along."""
     text, start, end = piece.text, around.start, around.end
     edges = _edges(text)

@@ -16,7 +16,7 @@ from ctxchat.core.context.recall.focus import EXCERPT_BYTES, Focus, Focuses, exc
 from ctxchat.core.context.recall.search import Hits
 from ctxchat.core.context.recall.shortlist import shortlist
 from ctxchat.core.messages import Value
-from ctxchat.core.store.search.index import Index, Piece
+from ctxchat.core.store.search.index import Index, IndexedPassage
 
 _SEEDS = 48
 _REACH = 4  # passages read on either side of a seed
@@ -42,7 +42,7 @@ _NAME_OR_NUMBER = re.compile(r"[0-9A-Z](?:(?<=[0-9])|(?<=[a-z] .)[a-z])")
 class Ranked(Value, frozen=True, gc=False):
     """A passage with its score for a question, and the measures behind that score."""
 
-    piece: Piece
+    piece: IndexedPassage
     score: float
     held: float  # the weight of the terms in its best sentence
     telling: float  # the weight of the telling terms in it and, faded, near it
@@ -71,10 +71,12 @@ def rank(index: Index, hits: Sequence[Hits], wanted: Callable[[int], bool]) -> l
     return _in_order([one for one in scored if wanted(one.piece.id)])
 
 
-def _seeds(listed: list[Piece], totals: dict[int, float], focuses: Focuses) -> dict[int, int]:
+def _seeds(
+    listed: list[IndexedPassage], totals: dict[int, float], focuses: Focuses
+) -> dict[int, int]:
     """The strongest passages, and how far to read around each."""
 
-    def strength(piece: Piece) -> tuple[float, bool, int]:
+    def strength(piece: IndexedPassage) -> tuple[float, bool, int]:
         return totals[piece.id] + 2 * focuses.weight(piece), not focuses.is_routine(piece), piece.id
 
     focuses.scan(listed)
@@ -82,7 +84,7 @@ def _seeds(listed: list[Piece], totals: dict[int, float], focuses: Focuses) -> d
     return {seed.id: 1 if _is_long(seed) else _REACH for seed in seeds}
 
 
-def _is_long(piece: Piece) -> bool:
+def _is_long(piece: IndexedPassage) -> bool:
     return piece.start > 0 or len(piece.text.encode()) > 2.5 * _STEP_BYTES
 
 
@@ -103,7 +105,7 @@ def _worth(one: Ranked) -> float:
 
 
 def _scored(
-    run: list[Piece], hits: Sequence[Hits], focuses: Focuses, top: float
+    run: list[IndexedPassage], hits: Sequence[Hits], focuses: Focuses, top: float
 ) -> Iterator[Ranked]:
     near, telling = _nearby(run, hits)
     held = [focuses.weight(piece) for piece in run]
@@ -125,7 +127,7 @@ def _scored(
         )
 
 
-def _nearby(run: list[Piece], hits: Sequence[Hits]) -> tuple[list[float], list[float]]:
+def _nearby(run: list[IndexedPassage], hits: Sequence[Hits]) -> tuple[list[float], list[float]]:
     """For each passage, the weight of all terms and of the telling ones, faded by distance."""
     fades = [_FADE ** max(len(piece.text) / _STEP_BYTES, 1) for piece in run]
     near, telling = [0.0] * len(run), [0.0] * len(run)
@@ -144,7 +146,7 @@ def _faded(holds: list[bool], fades: list[float]) -> list[float]:
     return [share := 1.0 if has else share * fade for has, fade in zip(holds, fades, strict=True)]
 
 
-def _promise(piece: Piece, asked: set[str]) -> float:
+def _promise(piece: IndexedPassage, asked: set[str]) -> float:
     """What speaks for a passage besides its terms."""
     return (
         _SPEAKER_NAMED * (_voice(piece) in asked)
@@ -153,7 +155,7 @@ def _promise(piece: Piece, asked: set[str]) -> float:
     )
 
 
-def _voice(piece: Piece) -> str:
+def _voice(piece: IndexedPassage) -> str:
     """The file or tool that it comes from, or the name that opens a line of a quoted dialogue."""
     if piece.speaker not in ("user", "assistant"):
         return piece.speaker.rpartition("/")[2].lower()

@@ -5,7 +5,7 @@ from ctxchat.core.store.texts import visible_text
 
 
 class Finder:
-    """Reads each entry once and holds its text, so keep it only while the search lasts."""
+    """One search. It reads each entry once and holds its text, so drop it afterwards."""
 
     def __init__(self, session: StoredSession) -> None:
         self._session = session

@@ -28,7 +28,9 @@ _SEARCHING = "recall call"  # a query would be its own best hit
 _COLUMNS = "id, at, speaker, ref, start, text"
 
 
-class Piece(Value, frozen=True, gc=False):
+class IndexedPassage(Value, frozen=True, gc=False):
+    """Up to 600 bytes of one speaker's text, and where they stand in the session."""
+
     id: int
     at: float
     speaker: str
@@ -54,7 +56,7 @@ def is_stored(piece_id: int) -> bool:
 
 
 class Index:
-    """Its writing methods run within the caller's transaction."""
+    """One session's part of the index. Methods that write run in the caller's transaction."""
 
     def __init__(self, db: Database, session: int) -> None:
         self._db = db
@@ -96,15 +98,15 @@ class Index:
         )
         return count, -(last or 0)
 
-    def pieces(self, ids: Collection[int]) -> list[Piece]:
+    def pieces(self, ids: Collection[int]) -> list[IndexedPassage]:
         query = f"SELECT {_COLUMNS} FROM passages WHERE id IN ({', '.join('?' * len(ids))})"
-        return [Piece(*row) for row in self._db.rows(query, *ids)]
+        return [IndexedPassage(*row) for row in self._db.rows(query, *ids)]
 
-    def runs(self, reaches: Mapping[int, int]) -> list[list[Piece]]:
+    def runs(self, reaches: Mapping[int, int]) -> list[list[IndexedPassage]]:
         """Passages by id, each with so many on either side, joined up where they overlap."""
         select = f"SELECT {_COLUMNS} FROM passages WHERE id BETWEEN ? AND ? ORDER BY id"
         query = f"SELECT * FROM ({select} DESC LIMIT ?) UNION ALL SELECT * FROM ({select} LIMIT ?)"
-        runs: list[list[Piece]] = []
+        runs: list[list[IndexedPassage]] = []
         for one, reach in sorted(reaches.items()):
             bounds = (self._first, one - 1, reach, one, self._last, reach + 1)
             rows = sorted(self._db.rows(query, *bounds))
@@ -113,7 +115,7 @@ class Index:
                 runs.append([])
             for row in rows:
                 if row[0] > end:
-                    runs[-1].append(Piece(*row))
+                    runs[-1].append(IndexedPassage(*row))
         return runs
 
     def entries_with(self, ref: str) -> set[int]:
@@ -148,7 +150,9 @@ class Index:
             if found != start or not text:
                 self._db.run("DELETE FROM backlog WHERE rowid = ?", job)
                 return
-            self._insert(list(_cut(Piece(self._next_id(seq), at, speaker, ref, start, text))))
+            self._insert(
+                list(_cut(IndexedPassage(self._next_id(seq), at, speaker, ref, start, text)))
+            )
             self._db.run("UPDATE backlog SET start = ? WHERE rowid = ?", start + len(text), job)
 
     def erase(self) -> None:
@@ -161,12 +165,14 @@ class Index:
             )
             self._db.run("DELETE FROM passages WHERE id BETWEEN ? AND ?", self._first, rows[-1][0])
 
-    def _own_pieces(self, entry: Entry) -> Iterator[Piece]:
+    def _own_pieces(self, entry: Entry) -> Iterator[IndexedPassage]:
         next_id = self.first_id(entry.seq)
         for start, source in placed(entry):
             if source.stored or source.speaker == _SEARCHING:
                 continue
-            whole = Piece(next_id, entry.at, source.speaker, f"msg-{entry.seq}", start, source.text)
+            whole = IndexedPassage(
+                next_id, entry.at, source.speaker, f"msg-{entry.seq}", start, source.text
+            )
             for piece in _cut(whole):
                 next_id = piece.id + 1
                 yield piece
@@ -179,7 +185,7 @@ class Index:
         )
         return last + 1 if last else first
 
-    def _insert(self, new: list[Piece]) -> None:
+    def _insert(self, new: list[IndexedPassage]) -> None:
         self._db.run_each(
             "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)", map(msgspec.structs.astuple, new)
         )
@@ -197,12 +203,14 @@ def purge(db: Database) -> None:
     db.run("INSERT INTO words (words) VALUES ('optimize')")
 
 
-def _cut(whole: Piece) -> Iterable[Piece]:
+def _cut(whole: IndexedPassage) -> Iterable[IndexedPassage]:
     """Passages numbered from its id, for as long as the entry's ids last."""
     ids = range(whole.id, whole.id | _STORED - 1)
     parts = (part for part in pieces(whole.text, PASSAGE_BYTES) if not part[1].isspace())
     for piece_id, (start, text) in zip(ids, parts, strict=False):
-        yield Piece(piece_id, whole.at, whole.speaker, whole.ref, whole.start + start, text)
+        yield IndexedPassage(
+            piece_id, whole.at, whole.speaker, whole.ref, whole.start + start, text
+        )
 
 
 def _repeats_the_log(entry: Entry) -> bool:

@@ -6,24 +6,24 @@ import time
 from contextlib import suppress
 
 from ctxchat.core.errors import StorageError
-from ctxchat.core.store.database import Database
+from ctxchat.core.store.database import PAUSE_SECONDS, Database
 from ctxchat.core.store.search.index import Index
 
-_PAUSE_SECONDS = 0.005  # lets other threads and instances have the database
+_BACKGROUND_PATIENCE = 0.5  # seconds; closing a session waits for the thread
 
 
 def catch_up(db: Database, index: Index, patience: float = math.inf) -> None:
     """Works on the backlog now, as a search must, for at most that many seconds."""
     deadline = time.monotonic() + patience
-    while _step(db, index) and time.monotonic() < deadline:
+    while (left := deadline - time.monotonic()) > 0 and _step(db, index, left):
         pass
 
 
-def _step(db: Database, index: Index) -> bool:
+def _step(db: Database, index: Index, patience: float) -> bool:
     # On a full disk the backlog stays for later, and what is indexed can still be searched.
     with suppress(StorageError):
         if index.is_behind():
-            with db.transaction():
+            with db.transaction_within(patience):
                 index.advance()
             return True
     return False
@@ -48,5 +48,6 @@ class Indexer:
             self._thread.join()
 
     def _work(self, index: Index) -> None:
-        while not self._stopping.wait(_PAUSE_SECONDS) and _step(self._db, index):
-            pass
+        while not self._stopping.wait(PAUSE_SECONDS):
+            if not _step(self._db, index, _BACKGROUND_PATIENCE):
+                return

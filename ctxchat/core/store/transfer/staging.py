@@ -6,19 +6,19 @@ statement clears the mark. What a killed import leaves is erased by the next.
 
 import os
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from ctxchat.core.errors import SessionBusyError, StorageError
 from ctxchat.core.store import log, outputs
-from ctxchat.core.store.database import Database
+from ctxchat.core.store.database import PAUSE_SECONDS, Database
 from ctxchat.core.store.lock import Lock
 from ctxchat.core.store.search.index import Index
 from ctxchat.core.store.search.indexer import catch_up
 from ctxchat.core.store.store import Store
 from ctxchat.core.store.transfer.formats.conversation import Conversation
 
-_BATCH = 1000
+_BATCH = 200
 
 
 def add_all(store: Store, conversations: Sequence[Conversation], folder: str) -> list[str]:
@@ -36,18 +36,28 @@ def add_all(store: Store, conversations: Sequence[Conversation], folder: str) ->
 
 def _stage(db: Database, conversation: Conversation, folder: str, mark: int) -> str:
     session_id, title = log.new_id(), log.label(conversation.title, log.PREVIEW_WIDTH)
-    with db.transaction():
+    with _turn(db):
         number = log.register(db, session_id, folder, title, staged=mark)
-        for ref, text in conversation.outputs.items():
+    for ref, text in conversation.outputs.items():
+        with _turn(db):
             outputs.write(db, number, ref, text)
     for start in range(0, len(conversation.entries), _BATCH):
-        with db.transaction():
+        with _turn(db):
             log.write(db, number, conversation.entries[start : start + _BATCH])
     catch_up(db, Index(db, number))
     if conversation.updated:
         updated = min(conversation.updated, time.time())
         db.run("UPDATE sessions SET updated = ? WHERE number = ?", updated, number)
     return session_id
+
+
+@contextmanager
+def _turn(db: Database) -> Iterator[None]:
+    """A transaction, and then a pause in proportion to it, in which other instances can write."""
+    began = time.monotonic()
+    with db.transaction():
+        yield
+    time.sleep(min((time.monotonic() - began) / 10, PAUSE_SECONDS))
 
 
 def _sweep(store: Store) -> None:

@@ -16,6 +16,8 @@ _SILENT = {"redacted_thinking", "token_budget"}
 
 
 class Block(Value, frozen=True):
+    """One part of a message, with the fields of every type of part."""
+
     type: str = "text"
     text: str | None = None
     refusal: str | None = None

@@ -6,12 +6,12 @@ import msgspec
 
 from ctxchat.core.entries import AssistantMessage, UserMessage
 from ctxchat.core.messages import ToolCall, Value
-from ctxchat.core.store.transfer.formats.branches import path_to
 from ctxchat.core.store.transfer.formats.conversation import (
     Builder,
     Conversation,
     as_text,
     left_out,
+    path_to,
     unix_time,
 )
 

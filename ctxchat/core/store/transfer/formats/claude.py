@@ -7,12 +7,12 @@ import msgspec
 from ctxchat.core.entries import AssistantMessage, Attachment, UserMessage
 from ctxchat.core.messages import Value
 from ctxchat.core.store.transfer.formats import blocks
-from ctxchat.core.store.transfer.formats.branches import path_to
 from ctxchat.core.store.transfer.formats.conversation import (
     Builder,
     Conversation,
     MalformedError,
     left_out,
+    path_to,
     unix_time,
 )
 

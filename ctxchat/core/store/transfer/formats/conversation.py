@@ -1,6 +1,7 @@
 """A conversation on its way in, and the building of a valid log from another program's."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -24,6 +25,8 @@ class _PlanCall(Value, frozen=True):
 
 
 class Conversation(Value, frozen=True):
+    """A conversation that was read from a file and is ready to store."""
+
     entries: list[e.Entry]  # numbered from 1
     title: str = ""
     outputs: dict[str, str] = {}  # noqa: RUF012
@@ -45,12 +48,23 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def path_to(leaf: str | None, parents: Mapping[str, str | None]) -> list[str]:
+    """The branch that ends at this leaf, from the root down, in a tree of messages."""
+    path: list[str] = []
+    while leaf is not None and leaf in parents:
+        if len(path) == len(parents):
+            raise MalformedError("its messages are each other's parents")
+        path.append(leaf)
+        leaf = parents[leaf]
+    return path[::-1]
+
+
 def left_out(what: str) -> str:
     return f"[{what}, not imported]"
 
 
 class Builder:
-    """Keeps every call directly before its one result, and leaves out empty messages."""
+    """Makes a valid log: every call directly before its one result, and no empty message."""
 
     def __init__(self) -> None:
         self._entries: list[e.Entry] = []
