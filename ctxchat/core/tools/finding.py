@@ -1,4 +1,4 @@
-"""The `list_files` and `search` tools, as seen from the app. The work is done in `scan`."""
+"""The `list_files` and `search` tools, which leave the work to the program in `scan`."""
 
 import json
 import os
@@ -10,16 +10,15 @@ import msgspec
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.globs import split_glob
 from ctxchat.core.files.places import Place, locate
-from ctxchat.core.messages import Value
 from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.approvals import permit_to_scan, require_unmoved
 from ctxchat.core.tools.arguments import Arguments, Filled
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.processes import Keys, spawned, within
+from ctxchat.core.tools.scan import KEYS_VARIABLE, Scan
 from ctxchat.core.tools.tool import Context, Step, Tool
 
 SCAN_SECONDS = 30.0
-KEYS_VARIABLE = "CTXCHAT_KEYS_TO_HIDE"  # Other users can read a command line, but not this.
 
 
 class ListFiles(Arguments, frozen=True):
@@ -33,16 +32,6 @@ class Search(Arguments, frozen=True):
 
     pattern: Filled
     path: str = ""
-
-
-class Scan(Value, frozen=True):
-    folder: str  # the working folder
-    root: str  # the file or folder to scan, resolved
-    name: str  # what to call it
-    glob: str
-    regex: str  # empty to list files
-    trusted: bool  # secret files under the root may be searched too
-    anywhere: bool  # so may whatever a link leads to
 
 
 def _prepare(wanted: ListFiles | Search, context: Context) -> Step:

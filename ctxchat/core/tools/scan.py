@@ -20,14 +20,27 @@ from ctxchat.core.files.opening import opened
 from ctxchat.core.files.places import has_secret_name, is_private_key, is_settings_file, locate
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.walking import walk
+from ctxchat.core.messages import Value
 from ctxchat.core.text import counted
-from ctxchat.core.tools.finding import KEYS_VARIABLE, Scan
 
+KEYS_VARIABLE = "CTXCHAT_KEYS_TO_HIDE"  # Other users can read a command line, but not this.
 _MOST_LISTED = 2_000
 _MOST_MATCHES = 1_000
 _PIECE = 1 << 20
 _OVERLAP = 1_000  # between the pieces of a line that is longer than a piece
 _WIDTH = 300
+
+
+class Scan(Value, frozen=True):
+    """What to list or search, and what the user has allowed."""
+
+    folder: str  # the working folder
+    root: str  # the file or folder to scan, resolved
+    name: str  # what to call it
+    glob: str
+    regex: str  # empty to list files
+    trusted: bool  # secret files under the root may be searched too
+    anywhere: bool  # so may whatever a link leads to
 
 
 class _SecretError(UsageError):
