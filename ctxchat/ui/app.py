@@ -9,14 +9,19 @@ from ctxchat.core import events as e
 from ctxchat.core.chat import Chat
 from ctxchat.core.entries import ToolResult
 from ctxchat.core.errors import CtxchatError
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 from ctxchat.ui.chat_screen import ChatScreen
 from ctxchat.ui.composer.history import History
 from ctxchat.ui.screens.dialog import Dialog
 from ctxchat.ui.terminal import THEMES, TerminalApp
 
+DialogName = Literal["help", "sessions", "models", "setup", "context", "tools", "palette"]
+
 
 class ChatApp(TerminalApp):
+    """Shows one chat: its main screen, and any dialog on top of it."""
+
     TITLE = "ctxchat"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False  # ours never runs a command on a loose match
@@ -31,11 +36,11 @@ class ChatApp(TerminalApp):
         return self.main
 
     def on_ready(self) -> None:
-        self.main.call_later(self._begin)  # behind the first frame, which it has yet to paint
+        self.main.call_later(self._begin)  # This runs after the first frame is painted.
 
     def _begin(self) -> None:
         if not gc.isenabled():
-            gc.freeze()  # what start-up made stays for good, so no collection need look at it
+            gc.freeze()  # What start-up made stays for good, so collections can skip it.
             gc.enable()
         self.chat.start()
         self.run_worker(self._follow())
@@ -43,11 +48,11 @@ class ChatApp(TerminalApp):
     async def _follow(self) -> None:
         async for event in self.chat.events():
             if not self.is_running:
-                return  # its screens are being taken down
+                return  # The screens are being taken down.
             self._show(event)
             self.main.update_state()
             if isinstance(self.screen, Dialog):
-                self.screen.hear(event)
+                self.screen.on_chat_event(event)
 
     def _show(self, event: e.Event) -> None:
         main = self.main
@@ -82,20 +87,20 @@ class ChatApp(TerminalApp):
             case e.CompressionEnded():
                 main.activity.show_compression("")
             case e.ApprovalRequested():
-                main.doorman.ask(event)
+                main.approvals.ask(event)
                 if not self.app_focus:
                     self.bell()
                 main.activity.show_phase("Waiting for your answer", spinning=False)
             case e.ApprovalClosed(call_id):
-                main.doorman.withdraw(call_id)
+                main.approvals.withdraw(call_id)
             case e.QueueChanged(texts):
-                main.agenda.show_queue(texts)
+                main.plan_and_queue.show_queue(texts)
             case e.TextReturned():
                 self._take_back(event.input)
             case e.StatusChanged():
                 main.meter.show_status(event)
                 main.activity.show_title(event.title)
-                main.agenda.show_plan(event.plan)
+                main.plan_and_queue.show_plan(event.plan)
             case e.SessionOpened():
                 self._show_session()
             case e.ScreenRequested(screen, argument):
@@ -109,7 +114,7 @@ class ChatApp(TerminalApp):
         main = self.main
         main.transcript.open(self.chat.stored)
         main.composer.sent = History(self.chat.stored)
-        main.doorman.withdraw()
+        main.approvals.withdraw()
         self._save_draft()
         if sought := self._then_find:
             self._then_find = ""
@@ -136,15 +141,48 @@ class ChatApp(TerminalApp):
             case "copy":
                 self.main.action_copy(argument)
             case "theme":
-                self._switch_theme(argument.lower())
+                self.run_worker(self._switch_theme(argument.lower()))
             case _:
-                from ctxchat.ui.screens.catalogue import sheet_for
+                dialog = self._dialog(screen, argument)
+                if type(dialog) is not type(self.screen):
+                    self.push_screen(dialog)
 
-                sheet = sheet_for(screen, argument, self.chat, self.main.composer)
-                if type(sheet) is not type(self.screen):
-                    self.push_screen(sheet)
+    def _dialog(self, name: DialogName, argument: str) -> Dialog:
+        """Each one is imported when it is first opened, to keep the start quick."""
+        chat, composer = self.chat, self.main.composer
+        match name:
+            case "help":
+                from ctxchat.ui.screens.help import HelpDialog
 
-    def _switch_theme(self, name: str) -> None:
+                return HelpDialog(chat)
+            case "sessions":
+                from ctxchat.ui.screens.sessions import SessionDialog
+
+                return SessionDialog(chat, argument)
+            case "models":
+                from ctxchat.ui.screens.models import ModelDialog
+
+                return ModelDialog(chat, argument)
+            case "setup":
+                from ctxchat.ui.screens.setup import SetupDialog
+
+                return SetupDialog(chat, composer)
+            case "context":
+                from ctxchat.ui.screens.inspector import InspectorDialog
+
+                return InspectorDialog(chat)
+            case "tools":
+                from ctxchat.ui.screens.tools import ToolDialog
+
+                return ToolDialog(chat)
+            case "palette":
+                from ctxchat.ui.screens.palette import PaletteDialog
+
+                return PaletteDialog(chat, composer)
+            case _:
+                assert_never(name)
+
+    async def _switch_theme(self, name: str) -> None:
         from ctxchat.core.config import load
 
         name = name or next(other for other in THEMES if other != self.theme)
@@ -153,17 +191,17 @@ class ChatApp(TerminalApp):
             return
         self.theme = name
         try:
-            load.remember("ui.theme", name)
+            await in_thread(load.remember, "ui.theme", name)
         except CtxchatError as error:
             self.main.transcript.show(e.Noticed(str(error), "warning"))
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            self.main.doorman.notice(event)
+            self.main.approvals.notice(event)
         await super().on_event(event)
 
     def on_app_focus(self) -> None:
-        self.main.doorman.hold()
+        self.main.approvals.hold()
 
     async def action_quit(self) -> None:
         if editor := self.main.editor:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, ClassVar
 from textual import events
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import BindingType
-from textual.screen import Screen
 from textual.widget import Widget
 
+from ctxchat.compat.textual import BareScreen
 from ctxchat.core.chat import Chat
 from ctxchat.core.errors import UsageError
 from ctxchat.core.text import counted, well_formed
@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from ctxchat.ui.widgets.approval import Approval
 
 
-class ChatScreen(Screen[None], inherit_bindings=False):
+class ChatScreen(BareScreen, inherit_bindings=False):
+    """The transcript, the composer and the rows of status around them."""
+
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
     AUTO_FOCUS = "Composer"
 
@@ -41,13 +43,13 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         super().__init__()
         self.chat = chat
         self.transcript = Transcript(chat.stored)
-        self.agenda = PlanAndQueue()
+        self.plan_and_queue = PlanAndQueue()
         self.menu = Menu(lambda: chat.folder)
         self.activity = Activity()
         self.composer = Composer(chat, self.menu)
         self.meter = Meter(chat.settings.model)
         self.hints = Hints(keys.IDLE)
-        self.doorman = ApprovalQueue(self.composer, above=self.activity)
+        self.approvals = ApprovalQueue(self.composer, above=self.activity)
         self._find_bar: Widget | None = None
         self._interrupted_at = -QUIT_WINDOW
         self._cleared = UserInput()
@@ -55,30 +57,28 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.editor: OutsideEditor | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self.transcript, self.agenda, self.menu, self.activity)
+        yield from (self.transcript, self.plan_and_queue, self.menu, self.activity)
         yield from (self.composer, self.meter, self.hints)
-
-    def _extend_compose(self, widgets: list[Widget]) -> None:
-        """There are no tooltips or toasts here, so their widgets need not slow the start."""
 
     def update_state(self) -> None:
         self.hints.show_keys(self._keys())
         self.activity.show_shell(self.composer.is_shell)
-        self.agenda.give_way(self.doorman.prompt is not None)
+        self.plan_and_queue.fold_plan(self.approvals.prompt is not None)
 
     def _keys(self) -> Keys:
         if self._find_bar and self._find_bar.has_focus_within:
             return keys.FIND
         if self.menu.items:
             return keys.MENU
-        if (prompt := self.doorman.prompt) and prompt.is_attached:
+        if (prompt := self.approvals.prompt) and prompt.is_attached:
             waiting = keys.APPROVAL if self.focused is prompt else keys.APPROVAL_SOON
             return keys.REASON if prompt.asking_why else waiting
         if self.composer.is_shell:
             return keys.SHELL
         if self.composer.chip_at_cursor:
             return keys.CHIP
-        if len(self.agenda.queue) > self.activity.opening:  # the turn's own cannot be taken back
+        # The message that opens the turn may show in the queue, but cannot be taken back.
+        if len(self.plan_and_queue.queue) > self.activity.opening:
             return keys.QUEUED
         return keys.BUSY if self.activity.busy else keys.IDLE
 
@@ -87,7 +87,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def on_screen_resume(self, event: events.ScreenResume) -> None:
         event.refresh_styles = False  # they are current, and applying them again slows the start
-        self.doorman.hold()
+        self.approvals.hold()
 
     def on_text_area_changed(self) -> None:
         self.composer.report_draft()
@@ -117,9 +117,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.app.push_screen(PasteDialog(self.chat, self.composer, message.chip))
 
     def on_approval_answered(self, message: "Approval.Answered") -> None:
-        if self.doorman.prompt and self.doorman.prompt.request is message.request:
+        if self.approvals.prompt and self.approvals.prompt.request is message.request:
             self.chat.answer(message.request, message.decision)
-            self.doorman.withdraw(message.request.call.id)
+            self.approvals.withdraw(message.request.call.id)
 
     def on_transcript_copy_requested(self, message: Transcript.CopyRequested) -> None:
         self._copy(message.text, "the code")
@@ -130,7 +130,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
 
     def on_find_bar_closed(self) -> None:
         self.set_focus(self.composer)
-        self.doorman.hold()
+        self.approvals.hold()
         if self._find_bar:
             self._find_bar.remove()
             self._find_bar = None
@@ -231,4 +231,4 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.transcript.toggle_details()
 
     def action_plan(self) -> None:
-        self.agenda.toggle_plan()
+        self.plan_and_queue.toggle_plan()

@@ -5,7 +5,7 @@ from ctxchat.core.text import counted
 
 
 def copy_to_system(text: str, what: str) -> tuple[str, Level]:
-    """Blocks. Neither route confirms: not the terminal (OSC 52), and not pyperclip's tools."""
+    """Returns the message to show. Neither OSC 52 nor pyperclip's tools confirm a copy."""
     import pyperclip
 
     try:

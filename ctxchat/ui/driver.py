@@ -4,11 +4,14 @@ import codecs
 import io
 import os
 import select
+from functools import partial
 from typing import Any
 
 from textual import constants
+from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 
+from ctxchat.compat.textual import set_output
 from ctxchat.ui.keyboard import InputParser
 
 EXIT_POLL = 0.1
@@ -26,10 +29,13 @@ class _Terminal(io.FileIO):
 
 
 class Driver(LinuxDriver):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    """Keeps a paste whole, and quits the app when the terminal is lost."""
+
+    def __init__(self, app: App[Any], **options: Any) -> None:
+        super().__init__(app, **options)
+        self._quit = partial(app.call_later, app.action_quit)
         terminal = io.BufferedWriter(_Terminal(2, "w", closefd=False))
-        self._file = io.TextIOWrapper(terminal, "utf-8", "replace")
+        set_output(self, io.TextIOWrapper(terminal, "utf-8", "replace"))
 
     def run_input_thread(self) -> None:
         parser = InputParser()
@@ -38,7 +44,7 @@ class Driver(LinuxDriver):
             wait = constants.ESCAPE_DELAY if parser.undecided else EXIT_POLL
             if select.select([self.fileno], [], [], wait)[0]:
                 if not (data := self._read()):
-                    self._app.call_later(self._app.action_quit)
+                    self._quit()
                     return
                 events = parser.feed(decoder.decode(data))
             else:

@@ -4,57 +4,25 @@ Textual's own parser reads an ESC inside a bracketed paste as the start of a key
 log would type itself, Enter included. Here a paste is cut out before that parser sees it.
 """
 
-import re
-import sys
 import time
 from collections.abc import Iterable, Iterator
 
 from textual import constants, events
-from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
-from textual.keys import Keys
 from textual.message import Message
+
+from ctxchat.compat.textual import KeyParser
 
 LONGEST_PASTE = 10_000_000  # characters
 PASTE_STALL = 5.0  # seconds of silence after which a paste that never ended is taken as it is
 
-_ALT_KEYS = {"\x1b\r": "alt+enter", "\x1b\x7f": "alt+backspace"} | {
-    f"\x1b{digit}": f"alt+{digit}" for digit in "123456789"
-}
-
-_BARE_KEY = re.compile(r"\x1b\[(\d{2,7})u|\x1b\[(32);2u")  # a character, reported without its text
-_COMPOSED = re.compile(r"\x1b\[\d*;\d*;(\d{1,7}(?::\d{1,7})+)u")  # from an input method
-
-
-class _KeyParser(XTermParser):
-    def feed(self, data: str) -> Iterable[Message]:
-        """Textual gives up on a sequence after 32 bytes, which five composed characters take."""
-        data = _COMPOSED.sub(lambda match: "".join(map(_character, match[1].split(":"))), data)
-        return super().feed(data) if data else ()
-
-    def _sequence_to_key_events(self, sequence: str, alt: bool = False) -> Iterable[events.Key]:
-        if name := _ALT_KEYS.get(sequence):
-            return [events.Key(name, None)]
-        if bare := _BARE_KEY.fullmatch(sequence):
-            sequence = _character(bare[1] or bare[2]) or sequence
-        try:
-            # A terminal may be set to send these even though the protocol was not asked for.
-            extended = self._parse_extended_key(sequence)
-        except (ValueError, OverflowError):
-            return [events.Key(Keys.Ignore, None)]
-        if extended:
-            return [key.copy() for key in extended]
-        return super()._sequence_to_key_events(sequence, alt)
-
-
-def _character(code: str) -> str:
-    """Empty unless it is printable."""
-    character = chr(min(int(code), sys.maxunicode))
-    return character if character.isprintable() else ""
+PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 
 
 class InputParser:
+    """Takes decoded input in pieces of any size, and yields key, mouse and paste events."""
+
     def __init__(self) -> None:
-        self._keys = _KeyParser()
+        self._keys = KeyParser()
         self._held = ""  # may be the start of a paste marker
         self._paste: list[str] | None = None
         self._pasted = 0
@@ -63,13 +31,13 @@ class InputParser:
     @property
     def undecided(self) -> bool:
         """Whether it waits to see if more follows, and so wants `tick` soon."""
-        return bool(self._held) or self._keys._timeout_time is not None
+        return bool(self._held) or self._keys.undecided
 
     def feed(self, data: str) -> Iterator[Message]:
         self._heard_at = time.monotonic()
         data, self._held = self._held + data, ""
         while data:
-            marker = BRACKETED_PASTE_START if self._paste is None else BRACKETED_PASTE_END
+            marker = PASTE_START if self._paste is None else PASTE_END
             before, found, data = data.partition(marker)
             if not found:
                 before, self._held = _split_off_start_of(marker, before)

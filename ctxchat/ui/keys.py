@@ -8,6 +8,8 @@ from ctxchat.ui.widgets.hints import Keys
 
 
 class Key(NamedTuple):
+    """A row of the list of keys."""
+
     label: str
     summary: str
     actions: tuple[tuple[str, str], ...] = ()  # none if the composer or the app handles it

@@ -1,4 +1,4 @@
-"""Where ctxchat departs from a stock Textual app: input, themes, signals and crashes."""
+"""Where ctxchat departs from a stock Textual app: input, themes and signals."""
 
 import asyncio
 import os
@@ -8,27 +8,24 @@ import sys
 from textual import events
 from textual.app import App
 from textual.driver import Driver
-from textual.filter import Monochrome
 from textual.widgets import Input
-from textual.worker import WorkerFailed
 
+from ctxchat.compat.textual import QuietApp
 from ctxchat.core.text import one_line, visible
-from ctxchat.ui.colourless import Colourless
-from ctxchat.ui.theme import DARK, LIGHT
+from ctxchat.ui.theme import DARK, LIGHT, Colourless
 
 THEMES = {theme.name: theme for theme in (DARK, LIGHT)}
 LONGEST_FIELD = 4000
 
 
-class TerminalApp(App[None]):
+class TerminalApp(QuietApp):
+    """The base of the app, which knows the terminal but not the chat."""
+
     def __init__(self, theme: str) -> None:
         super().__init__()
-        self.bug: BaseException | None = None
         self.animation_level = "none"
         self.no_color = bool(os.environ.get("NO_COLOR"))
-        self._filters = [f for f in self._filters if not isinstance(f, Monochrome)]
-        if self.no_color:
-            self._filters.append(Colourless())
+        self.set_colour_filter(Colourless() if self.no_color else None)
         for known in THEMES.values():
             self.register_theme(known)
         # Assigning to `theme` would parse and apply every style a second time.
@@ -58,14 +55,3 @@ class TerminalApp(App[None]):
         if number == signal.SIGHUP:  # writing to the lost terminal would fail
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         self.call_later(self.action_quit)
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Keeps the bug for the crash report. Textual would print it, local variables and all."""
-        self.bug = self.bug or (error.error if isinstance(error, WorkerFailed) else error)
-        super()._handle_exception(error)
-
-    def _fatal_error(self) -> None:
-        self._close_messages_no_wait()
-
-    def _print_error_renderables(self) -> None:
-        self._exit_renderables.clear()

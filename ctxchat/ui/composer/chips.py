@@ -15,9 +15,9 @@ from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult, Location, Selection
 
 from ctxchat.core.user_input import InputPart, Origin, UserInput
-from ctxchat.ui.composer.area import Area
 from ctxchat.ui.composer.pastes import Chip, needs_chip, pasted_part
 from ctxchat.ui.keyboard import LONGEST_PASTE
+from ctxchat.ui.widgets.field import Area
 
 Mark = Origin | Chip
 

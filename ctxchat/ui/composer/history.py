@@ -2,10 +2,13 @@
 
 from ctxchat.core.entries import UserMessage
 from ctxchat.core.store.session import StoredSession
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 
 class History:
+    """The session's messages and the drafts cleared in this run, oldest first."""
+
     def __init__(self, session: StoredSession) -> None:
         self._session: StoredSession | None = session  # until its messages are first wanted
         self._inputs: list[UserInput] = []
@@ -22,15 +25,15 @@ class History:
     def rewind(self) -> None:
         self._back = 0
 
-    def step(self, back: int) -> UserInput:
+    async def step(self, back: int) -> UserInput:
         """Goes that many inputs back; past the newest is the empty one."""
-        self._load()
+        await self._load()
         self._back = max(0, min(self._back + back, len(self._inputs)))
         return self.shown
 
-    def _load(self) -> None:
+    async def _load(self) -> None:
         if self._session:
-            entries = self._session.entries(kinds=(UserMessage,))
+            entries = await in_thread(self._session.entries, kinds=(UserMessage,))
             logged = [e.input for e in entries if isinstance(e, UserMessage) and e.text]
             self._inputs, self._session = _newest_of_each(logged + self._inputs), None
 

@@ -18,6 +18,8 @@ _MENTION = re.compile(r"(?<!\S)@\S*\Z")
 
 
 class Completion(NamedTuple):
+    """One row of the menu or the palette."""
+
     typed: str  # the text before the cursor that it replaces
     text: str
     label: str
@@ -52,7 +54,6 @@ def commands_for(typed: str) -> list[Completion]:
 
 
 def paths_for(typed: str, folder: Path) -> list[Completion]:
-    """Blocks."""
     from ctxchat.core.attachments import complete_path
 
     return [
@@ -76,6 +77,8 @@ def paint(completion: Completion, width: int) -> Row:
 
 
 class Menu(Choices[Completion]):
+    """Lists the completions of what is typed before the cursor."""
+
     def __init__(self, folder: Callable[[], Path]) -> None:
         super().__init__(paint)
         self._folder = folder
@@ -83,7 +86,7 @@ class Menu(Choices[Completion]):
         self._searching = False
 
     def follow(self, before_cursor: str, *, whole: bool) -> None:
-        """`whole` says that the composer holds nothing else."""
+        """Lists what completes the text. `whole` says that the composer holds nothing else."""
         mention = _MENTION.search(before_cursor[-300:])
         command = before_cursor if whole and before_cursor.startswith("/") else ""
         typed = mention[0] if mention else command

@@ -1,9 +1,11 @@
 """The composer: what its keys do, given the text, the menu and the history."""
 
 from itertools import takewhile
+from typing import ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
+from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
@@ -26,7 +28,17 @@ _ACTS_AS_TYPED = ("typed", "pasted_line")
 
 
 class Composer(ChipArea):
+    """The text area in which messages and commands are written."""
+
+    # "copy" is one of the SCREEN_ACTIONS, which frees Ctrl+Y from Textual's "redo".
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+y", "copy"),
+        Binding("ctrl+shift+z", "redo"),
+    ]
+
     class ChipOpened(Message):
+        """Tab was pressed beside a chip."""
+
         def __init__(self, chip: Chip) -> None:
             super().__init__()
             self.chip = chip
@@ -37,11 +49,9 @@ class Composer(ChipArea):
         self._chat, self._menu = chat, menu
         self._reported_size = 0
         self._reporting: Timer | None = None
-        self._bindings.key_to_bindings.pop("ctrl+y", None)
-        self._bindings.bind("ctrl+shift+z", "redo")
 
     def report_draft(self) -> None:
-        """Passes it on to be counted and saved. A paste that comes or goes never waits."""
+        """Passes the draft on to be counted and saved, but not at each key beside a huge paste."""
         size = self.folded_size
         if size < HEAVY or size != self._reported_size:
             self._report()
@@ -58,7 +68,7 @@ class Composer(ChipArea):
         opening = self.input_between(0, 2).slice(0, 2)
         return opening.text.startswith("!") and kind_of(opening) == "shell"
 
-    def take_key(self, key: str) -> bool:
+    async def take_key(self, key: str) -> bool:
         self.follow_cursor()
         if self._menu.items and self._take_menu_key(key):
             return True
@@ -70,7 +80,7 @@ class Composer(ChipArea):
             if chip := self.chip_at_cursor:
                 self.post_message(self.ChipOpened(chip))
         else:
-            return key in ("up", "down") and self._browse(1 if key == "up" else -1)
+            return key in ("up", "down") and await self._browse(1 if key == "up" else -1)
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -146,16 +156,16 @@ class Composer(ChipArea):
         shown = self.sent.shown.text
         return bool(shown) and self.draft in (shown, shown.replace("\r\n", "\n"))
 
-    def _browse(self, back: int) -> bool:
+    async def _browse(self, back: int) -> bool:
         """History never replaces text that is not in it."""
         if not self.text:
             self.sent.rewind()
             queued = self._chat.take_queued() if back > 0 else None
-            self.set_draft(queued or self.sent.step(back))
+            self.set_draft(queued or await self.sent.step(back))
             return True
         at_edge = self.navigator.is_first_wrapped_line(self.cursor_location) and back > 0
         if self._browsing and (at_edge or self.cursor_at_end_of_text):
-            self.set_draft(self.sent.step(back))
+            self.set_draft(await self.sent.step(back))
             return True
         return False
 

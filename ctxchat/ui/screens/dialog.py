@@ -1,4 +1,4 @@
-"""What the screens share: a heading, key hints, Esc to close, and the meter left in view."""
+"""What the dialogs share: a heading, key hints, Esc to close, and the meter left in view."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -22,6 +22,8 @@ FAR = 10**9
 
 
 class Dialog(ModalScreen[None], inherit_bindings=False):
+    """A screen that opens over the transcript."""
+
     DEFAULT_CSS = """
     Dialog {
         background: transparent;
@@ -51,6 +53,8 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
     ]
 
     class Commanded(Message):
+        """Asks the app to run a command that the user did not type."""
+
         def __init__(self, text: str, then_find: str) -> None:
             super().__init__()
             self.text = text
@@ -71,7 +75,7 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
         body.border_title = self._heading
         yield from (body, self.hints)
 
-    def hear(self, event: Event) -> None:
+    def on_chat_event(self, event: Event) -> None:
         """Gets the chat's events while it covers the transcript."""
         if isinstance(event, Noticed):
             self.hints.flash(event.text, event.level)

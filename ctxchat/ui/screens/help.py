@@ -23,6 +23,8 @@ SECTIONS = {
 
 
 class Manual(Scroller):
+    """The text of the help dialog."""
+
     def lay_out(self, width: int) -> list[Row]:
         rows: list[Row] = []
         for heading, pairs in SECTIONS.items():
@@ -36,6 +38,8 @@ class Manual(Scroller):
 
 
 class HelpDialog(Dialog):
+    """Lists the commands and the keys."""
+
     def __init__(self, chat: Chat) -> None:
         super().__init__(chat, "Help", (("↑↓ PgUp PgDn", "scroll"), ("Esc", "close")))
 

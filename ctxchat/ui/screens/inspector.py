@@ -1,6 +1,6 @@
 """/context: the next request by part and by message, its exact text, and the fill over time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -8,21 +8,24 @@ from textual.widget import Widget
 
 from ctxchat.core.chat import Chat
 from ctxchat.core.context import inspection
+from ctxchat.core.context.inspection import FillPoint
 from ctxchat.core.context.notices import PART_NAMES, about
 from ctxchat.core.describe import describe
 from ctxchat.core.entries import Dropped, Pinned, Unpinned
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import Budget, EntryLogged, Event
 from ctxchat.core.text import counted
-from ctxchat.ui.screens.caption import Caption
-from ctxchat.ui.screens.chart import chart
 from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.theme import OUTCOME_SYMBOLS
 from ctxchat.ui.widgets import meter
 from ctxchat.ui.widgets.choices import Choices
 from ctxchat.ui.widgets.hints import Keys
-from ctxchat.ui.widgets.lines import Row, column, fit, paragraph, spread, width_of
+from ctxchat.ui.widgets.lines import Caption, Row, column, fit, paragraph, spread, width_of
 from ctxchat.ui.widgets.pager import Pager
 
+BLOCKS = " ▁▂▃▄▅▆▇█"
+AXIS_CELLS = 7
+WIDEST_POINT = 3
 LIST_KEYS: Keys = (
     ("Enter", "exact text"),
     ("p", "pin"),
@@ -36,6 +39,8 @@ TEXT_KEYS: Keys = (("↑↓ PgUp PgDn", "scroll"), ("Esc", "back"))
 
 
 class InspectorDialog(Dialog):
+    """Lists what the next request holds, and pins or drops its rows."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "read"),
         Binding("a", "read_all"),
@@ -60,8 +65,8 @@ class InspectorDialog(Dialog):
     def on_mount(self) -> None:
         self.run_worker(self._load(), exclusive=True)
 
-    def hear(self, event: Event) -> None:
-        super().hear(event)
+    def on_chat_event(self, event: Event) -> None:
+        super().on_chat_event(event)
         if isinstance(event, EntryLogged):
             if isinstance(event.entry, Pinned | Unpinned | Dropped):
                 self.hints.flash(describe(event.entry))
@@ -160,3 +165,32 @@ def _legend(budget: Budget, width: int) -> list[Row]:
             rows.append([])
         rows[-1] += item
     return rows
+
+
+def chart(points: Sequence[FillPoint], room: int, width: int, height: int) -> list[Row]:
+    """The fill over the session, with each compression marked beneath it."""
+    groups = _columns(points, max(1, width - AXIS_CELLS))
+    top = max(1, room, *(point.tokens for point in points))
+    eighths = [max(1, round(max(p.tokens for p in g) / top * height * 8)) for g in groups]
+    rows: list[Row] = []
+    for level in reversed(range(height)):
+        label = f"{top / max(1, room):.0%}" if level == height - 1 else "" if level else "0%"
+        bars = "".join(BLOCKS[max(0, min(8, tall - level * 8))] for tall in eighths)
+        rows.append([(f"{label:>5} ", "muted"), ("│", "faint"), (bars, "part-messages")])
+    marks: Row = [(" " * (AXIS_CELLS - 1) + "└", "faint")]
+    for index, group in enumerate(groups):
+        outcomes = [point.compression for point in group if point.compression]
+        fresh = outcomes and (index == 0 or groups[index - 1] != group)
+        marks.append(
+            (OUTCOME_SYMBOLS[outcomes[-1]], f"bold outcome-{outcomes[-1]}")
+            if fresh
+            else ("─", "faint")
+        )
+    return [*rows, marks]
+
+
+def _columns(points: Sequence[FillPoint], width: int) -> list[Sequence[FillPoint]]:
+    """The points that each column stands for."""
+    width = min(width, len(points) * WIDEST_POINT)
+    starts = [len(points) * index // width for index in range(width)] + [len(points)]
+    return [points[starts[i] : max(starts[i + 1], starts[i] + 1)] for i in range(width)]

@@ -10,18 +10,19 @@ from ctxchat.core.chat import Chat
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.providers import catalog
 from ctxchat.core.providers.catalog import CatalogModel
-from ctxchat.ui.screens.caption import Caption
 from ctxchat.ui.screens.dialog import Dialog
 from ctxchat.ui.widgets.choices import Choices
 from ctxchat.ui.widgets.field import Field
 from ctxchat.ui.widgets.hints import Keys
-from ctxchat.ui.widgets.lines import Row, column
+from ctxchat.ui.widgets.lines import Caption, Row, column
 
 WINDOW_CELLS, PRICE_CELLS = 11, 22
 KEYS: Keys = (("Enter", "switch"), ("Ctrl+N", "add a key or a server"), ("Esc", "close"))
 
 
 class ModelDialog(Dialog):
+    """Lists models with their windows and prices, and switches to one."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+n", "set_up")]
 
     def __init__(self, chat: Chat, search: str) -> None:

@@ -6,25 +6,29 @@ from textual import events
 from textual.widget import Widget
 
 from ctxchat.core.chat import Chat
-from ctxchat.ui.composer.area import Area
 from ctxchat.ui.composer.chips import ChipArea
 from ctxchat.ui.composer.pastes import Chip, as_copied
 from ctxchat.ui.screens.dialog import Dialog
+from ctxchat.ui.widgets.field import Area
 
 LONGEST_EDITED = 500_000  # characters; the text area takes about a second for each million
 
 
 class PasteArea(Area):
+    """A text area in which Tab types a tab."""
+
     def on_paste(self, event: events.Paste) -> None:
         event.text = as_copied(event.text)
 
-    def take_key(self, key: str) -> bool:
+    async def take_key(self, key: str) -> bool:
         if key == "tab":
             self.write("\t")
-        return key == "tab" or super().take_key(key)
+        return key == "tab" or await super().take_key(key)
 
 
 class PasteDialog(Dialog):
+    """Edits a chip's text, and puts the result back into the composer on Esc."""
+
     def __init__(self, chat: Chat, composer: ChipArea, chip: Chip) -> None:
         super().__init__(chat, "Edit the paste", (("Esc", "done"), ("Ctrl+Z", "undo")))
         self._composer, self._chip = composer, chip

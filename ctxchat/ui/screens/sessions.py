@@ -1,5 +1,6 @@
 """The session picker: search, preview, open, rename and delete."""
 
+import asyncio
 import time
 from collections.abc import Iterable
 from typing import ClassVar, Literal
@@ -13,12 +14,12 @@ from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import Event, Noticed, Reported, StatusChanged
 from ctxchat.core.store.listing import SessionInfo
 from ctxchat.core.text import counted
-from ctxchat.ui.screens.caption import Caption
+from ctxchat.core.threads import in_thread
 from ctxchat.ui.screens.dialog import Dialog
 from ctxchat.ui.widgets.choices import Choices
 from ctxchat.ui.widgets.field import Field
 from ctxchat.ui.widgets.hints import Keys
-from ctxchat.ui.widgets.lines import Row, column, fit, paragraph, width_of
+from ctxchat.ui.widgets.lines import Caption, Row, column, fit, paragraph, width_of
 
 Mode = Literal["pick", "rename", "delete"]
 
@@ -32,10 +33,18 @@ KEYS: dict[Mode, Keys] = {
 }
 
 
+class SearchField(Field):
+    """Leaves Ctrl+D to the dialog."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+d", "screen.ask('delete')")]
+
+
 class SessionDialog(Dialog):
+    """Lists the sessions that match a search."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("f2,ctrl+r", "begin('rename')"),
-        Binding("ctrl+d", "begin('delete')"),
+        Binding("f2,ctrl+r", "ask('rename')"),
+        Binding("ctrl+d", "ask('delete')"),
         Binding("y", "delete"),
         Binding("n,enter", "begin('pick')"),
     ]
@@ -44,12 +53,12 @@ class SessionDialog(Dialog):
         super().__init__(chat, "Sessions", KEYS["pick"])
         self._mode: Mode = "pick"
         self._subject: SessionInfo | None = None  # of the renaming or deleting
-        self._search = Field(SEARCH, search)
-        self._search._bindings.key_to_bindings.pop("ctrl+d", None)
+        self._search = SearchField(SEARCH, search)
         self._new_title = Field("New title")
         self._new_title.display = False
-        self._list = self.moving = Choices(self._row, "No session matches.")
+        self._list = self.moving = Choices(self._row)
         self._preview = Caption(self._preview_rows)
+        self._fetching = asyncio.Lock()
         self._searched: str | None = None
 
     def contents(self) -> Iterable[Widget]:
@@ -58,24 +67,40 @@ class SessionDialog(Dialog):
     def on_mount(self) -> None:
         self._load()
 
-    def hear(self, event: Event) -> None:
-        super().hear(event)
+    def on_chat_event(self, event: Event) -> None:
+        super().on_chat_event(event)
         if isinstance(event, Noticed | Reported | StatusChanged) and self._mode == "pick":
             self._load(self._list.index)
 
     def _load(self, index: int = 0) -> None:
         self._searched = self._search.value
-        try:
-            self._list.offer(self.chat.store.sessions(self._searched, MOST_LISTED), index)
-        except CtxchatError as error:
-            self.hints.flash(str(error), "error")
+        self.run_worker(self._fetch(self._searched, index))
+
+    async def _fetch(self, search: str, index: int) -> None:
+        async with self._fetching:
+            if search != self._searched:
+                return
+            try:
+                found = await in_thread(self.chat.store.sessions, search, MOST_LISTED)
+            except CtxchatError as error:
+                self.hints.flash(str(error), "error")
+            else:
+                self._list.empty = "No session matches."
+                self._list.offer(found, index)
+
+    async def _listed(self) -> None:
+        """Waits until the list answers what is typed, so that a quick key acts on the right row."""
+        self.on_input_changed()
+        for worker in [worker for worker in self.workers if worker.node is self]:
+            await worker.wait()
 
     def on_input_changed(self) -> None:
         if self._search.value != self._searched:
             self._load()
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
+    async def on_input_submitted(self, event: Input.Submitted) -> None:
         if self._mode == "pick":
+            await self._listed()
             self.on_choices_picked()
         elif (session := self._list.chosen) and event.value.strip():
             self.action_begin("pick")
@@ -96,6 +121,10 @@ class SessionDialog(Dialog):
                 self.command(f"/session resume {session.id}", then_find=sought)
             elif sought:
                 self.command(f"/find {sought}")
+
+    async def action_ask(self, mode: Mode) -> None:
+        await self._listed()
+        self.action_begin(mode)
 
     def action_begin(self, mode: Mode) -> None:
         session = self._subject = self._list.chosen

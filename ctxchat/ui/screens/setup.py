@@ -13,14 +13,12 @@ from ctxchat.core.config.presets import PRESETS
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import Event, Working
 from ctxchat.core.providers.setup import KEY_PROVIDERS, LOCAL_MODELS, Choice
-from ctxchat.ui.composer.area import Area
-from ctxchat.ui.screens.caption import Caption
 from ctxchat.ui.screens.dialog import Dialog
 from ctxchat.ui.widgets.activity import progress_bar
 from ctxchat.ui.widgets.choices import Choices
-from ctxchat.ui.widgets.field import Field
+from ctxchat.ui.widgets.field import Area, Field
 from ctxchat.ui.widgets.hints import Keys
-from ctxchat.ui.widgets.lines import Row, column, fit, paragraph
+from ctxchat.ui.widgets.lines import Caption, Row, column, fit, paragraph
 
 WELCOME = "Choose where the answers come from. It is remembered, and /model changes it.\n"
 CHOOSING: Keys = (("↑↓", "choose"), ("Enter", "take it"), ("Esc", "later"))
@@ -30,6 +28,8 @@ LABEL_CELLS = 42
 
 
 class Option(NamedTuple):
+    """A row of the setup dialog."""
+
     label: str
     note: str
     detail: str
@@ -68,6 +68,8 @@ def options() -> list[Option]:
 
 
 class SetupDialog(Dialog):
+    """Asks where answers should come from, and checks the choice before it is saved."""
+
     DEFAULT_CSS = "SetupDialog Choices { margin-bottom: 1; } SetupDialog Field { display: none; }"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "take")]
     AUTO_FOCUS = ""
@@ -101,8 +103,8 @@ class SetupDialog(Dialog):
         self._status, self._fraction = (text, style), fraction
         self._detail.update()
 
-    def hear(self, event: Event) -> None:
-        super().hear(event)
+    def on_chat_event(self, event: Event) -> None:
+        super().on_chat_event(event)
         if isinstance(event, Working) and event.label and self._list.disabled:
             self._say(event.label, "assistant", event.fraction)
 
@@ -118,7 +120,7 @@ class SetupDialog(Dialog):
         self.hints.show_keys(ENTERING if asking else CHOOSING)
 
     def on_key(self, event: events.Key) -> None:
-        """It opens unasked, perhaps in mid-sentence."""
+        """The dialog can open in mid-sentence, so letters go on into the composer."""
         if event.is_printable and event.character and not self._value.display:
             self._composer.write(event.character)
             self._writing = True

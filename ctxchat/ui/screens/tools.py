@@ -10,15 +10,16 @@ from ctxchat.core.chat import Chat
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.events import EntryLogged, Event, Noticed
 from ctxchat.core.tools.contract import ToolCost
-from ctxchat.ui.screens.caption import Caption
 from ctxchat.ui.screens.dialog import Dialog
 from ctxchat.ui.widgets.choices import Choices
-from ctxchat.ui.widgets.lines import Row, column, fit, paragraph
+from ctxchat.ui.widgets.lines import Caption, Row, column, fit, paragraph
 
 NOTES = {"deferred": "loaded when needed", "narrowed": "left out to fit", "off": "off", "on": ""}
 
 
 class Switch(NamedTuple):
+    """A row of the tools dialog: one tool, or all those of a server."""
+
     name: str  # as /tools takes it; empty for the built-in group
     on: bool
     tokens: int
@@ -38,6 +39,8 @@ def switches(costs: list[ToolCost]) -> Iterator[Switch]:
 
 
 class ToolDialog(Dialog):
+    """Lists the tools with their costs, and switches them on and off."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space,enter", "switch")]
 
     def __init__(self, chat: Chat) -> None:
@@ -52,8 +55,8 @@ class ToolDialog(Dialog):
     def on_mount(self) -> None:
         self.run_worker(self._load(), exclusive=True)
 
-    def hear(self, event: Event) -> None:
-        super().hear(event)
+    def on_chat_event(self, event: Event) -> None:
+        super().on_chat_event(event)
         if isinstance(event, EntryLogged | Noticed):
             self.on_mount()
 

@@ -17,6 +17,8 @@ UNSENT = "Waiting to send"
 
 
 class Activity(Lines):
+    """One row that follows the turn, a compression and other slow work."""
+
     def __init__(self) -> None:
         super().__init__()
         self._title = ""

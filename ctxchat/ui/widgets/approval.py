@@ -21,6 +21,8 @@ DIFF_STYLES = {"+": "outcome-success", "-": "outcome-failed", "@": "muted"}
 
 
 class Answers(Lines):
+    """The row of buttons in an approval prompt."""
+
     def __init__(self, scope: str) -> None:
         super().__init__()
         self.keys = [key for key in ANSWERS if scope or key != "a"]
@@ -48,7 +50,7 @@ class Answers(Lines):
 
 
 class Approval(Vertical, can_focus=True):
-    """It takes keys only while it has the focus, which `ApprovalQueue` gives and takes."""
+    """The prompt for one call. It takes keys only once `ApprovalQueue` gives it the focus."""
 
     DEFAULT_CSS = """
     Approval { height: auto; padding: 0 1; border: round $outcome-degraded; }
@@ -68,6 +70,8 @@ class Approval(Vertical, can_focus=True):
     ]
 
     class Answered(Message):
+        """The user has decided on the request."""
+
         def __init__(self, request: ApprovalRequested, decision: Decision) -> None:
             super().__init__()
             self.request, self.decision = request, decision
@@ -77,7 +81,7 @@ class Approval(Vertical, can_focus=True):
         self.request = request
         self._question = Pager(request.question)
         self._detail = Pager(request.detail, self._line_style)
-        self._detail.carry_on = "↪"
+        self._detail.wrap_mark = "↪"
         self._scope = Pager(f"For this session covers: {request.scope}")
         self._question.id, self._scope.id = "question", "scope"
         self._answers = Answers(request.scope)

@@ -21,6 +21,8 @@ PAUSE_WHILE_WRITING = 1.5  # people stop to think in mid-sentence
 
 
 class ApprovalQueue:
+    """The requests that wait for an answer, and the prompt for the first of them."""
+
     def __init__(self, composer: Composer, above: Widget) -> None:
         self.prompt: Approval | None = None
         self._composer, self._above = composer, above

@@ -12,8 +12,10 @@ Item = TypeVar("Item")
 
 
 class Choices(Lines, Generic[Item]):
+    """Shows `items` through a function that paints one row."""
+
     class Moved(Message):
-        pass
+        """Another row is chosen."""
 
     class Picked(Message):
         """The chosen row was clicked."""

@@ -13,6 +13,8 @@ from ctxchat.ui.widgets.field import Field
 
 
 class FindBar(Horizontal):
+    """The search field, with the number of the current match."""
+
     DEFAULT_CSS = """
     FindBar { height: 1; padding: 0 1; background: $surface; }
     FindBar Static { width: auto; color: $muted; padding-right: 1; }
@@ -25,6 +27,8 @@ class FindBar(Horizontal):
     ]
 
     class Closed(Message):
+        """The user has left the bar."""
+
         pass
 
     def __init__(self, transcript: Transcript, text: str) -> None:

@@ -19,6 +19,8 @@ LEVEL_STYLES: dict[Level, str] = {
 
 
 class Hints(Lines):
+    """Shows as many key hints as fit, or a message that expires."""
+
     def __init__(self, keys: Keys) -> None:
         super().__init__()
         self._keys = keys

@@ -4,6 +4,7 @@ Nothing here is parsed as markup and control characters are made visible, so any
 redraw that keeps the height causes no layout pass, and one that changes nothing causes no paint.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
@@ -23,6 +24,8 @@ RULE: Piece = ("─", "faint")
 
 
 class Lines(Widget):
+    """A widget whose subclass returns its rows from `draw`."""
+
     ALLOW_SELECT = False
 
     def __init__(self, *, id: str | None = None) -> None:
@@ -57,6 +60,24 @@ class Lines(Widget):
         row = self._rows[y] if y < len(self._rows) else []
         segments = [Segment(_flat(text), base + _style(style, dark)) for text, style in row]
         return Strip(segments).adjust_cell_length(size.width, base)
+
+
+class Caption(Lines):
+    """A few rows of text that are as tall as they need to be."""
+
+    def __init__(self, paint: Callable[[int], list[Row]]) -> None:
+        super().__init__()
+        self._paint = paint
+        self.styles.height = 1
+
+    def draw(self, width: int, height: int) -> list[Row]:
+        return self._paint(width)
+
+    def on_resize(self) -> None:
+        self.update()
+
+    def update(self) -> None:
+        self.resize_to(max(1, len(self._paint(self.size.width or self.app.size.width))))
 
 
 def _flat(text: str) -> str:

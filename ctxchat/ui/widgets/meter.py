@@ -12,6 +12,8 @@ PAUSE = 0.2  # seconds between paints while the figure keeps moving
 
 
 class Meter(Lines):
+    """One row with the bar, the figures, the model and the cost."""
+
     def __init__(self, model: str) -> None:
         super().__init__()
         self.reading: MeterMoved | None = None

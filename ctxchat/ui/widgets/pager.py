@@ -1,10 +1,9 @@
 """Shows all of a text, wrapped and scrollable, with nothing left out or reworded."""
 
 from collections.abc import Callable
-from itertools import pairwise
 
-from rich._wrap import divide_line
 from rich.cells import cell_len, chop_cells
+from textual.content import Content
 
 from ctxchat.core.text import visible
 from ctxchat.ui.widgets.lines import Lines, Row, spread
@@ -58,10 +57,12 @@ class Scroller(Lines):
 
 
 class Pager(Scroller):
+    """Shows a plain text, with a style for each of its lines."""
+
     def __init__(self, text: str = "", style: Callable[[str], str] = lambda line: "") -> None:
         super().__init__()
         self.text = text
-        self.carry_on = ""  # marks a row that goes on from the one above
+        self.wrap_mark = ""  # marks a row that goes on from the one above
         self._style = style
 
     def show(self, text: str) -> None:
@@ -72,14 +73,13 @@ class Pager(Scroller):
     def lay_out(self, width: int) -> list[Row]:
         wrap = _between_words if len(self.text) <= MOST_WORD_WRAPPED else chop_cells
         return [
-            [(self.carry_on if index else "", "muted"), (part, self._style(line))]
+            [(self.wrap_mark if index else "", "muted"), (part, self._style(line))]
             for line in visible(self.text).expandtabs(4).split("\n")
-            for index, part in enumerate(wrap(line, max(2, width - len(self.carry_on))) or [""])
+            for index, part in enumerate(wrap(line, max(2, width - len(self.wrap_mark))) or [""])
         ]
 
 
 def _between_words(line: str, width: int) -> list[str]:
     if cell_len(line) <= width:
         return [line]
-    ends = [0, *divide_line(line, width), len(line)]
-    return [line[start:end].rstrip(" ") for start, end in pairwise(ends)]
+    return [row.plain.rstrip(" ") for row in Content(line).wrap(width)]

@@ -10,12 +10,14 @@ _DONE = re.compile(r"\W*(\d+\W+)?\[[xX✓]\]")
 
 
 class PlanAndQueue(Lines):
+    """The rows above the composer, which are hidden while there is neither plan nor queue."""
+
     def __init__(self) -> None:
         super().__init__()
         self.queue: tuple[str, ...] = ()
         self._plan: list[str] = []
         self._plan_open = True
-        self._giving_way = False
+        self._folded = False
 
     def show_plan(self, plan: str) -> None:
         lines = [line for line in plan.splitlines() if line.strip()]
@@ -23,10 +25,10 @@ class PlanAndQueue(Lines):
             self._plan = lines
             self._changed()
 
-    def give_way(self, giving_way: bool) -> None:
+    def fold_plan(self, folded: bool) -> None:
         """Folds the plan while something else needs the rows."""
-        if giving_way != self._giving_way:
-            self._giving_way = giving_way
+        if folded != self._folded:
+            self._folded = folded
             self._changed()
 
     def show_queue(self, texts: tuple[str, ...]) -> None:
@@ -49,7 +51,7 @@ class PlanAndQueue(Lines):
     def _plan_rows(self, width: int) -> list[Row]:
         if not self._plan:
             return []
-        is_open = self._plan_open and not self._giving_way
+        is_open = self._plan_open and not self._folded
         most = max(PLAN_ROWS, self.app.size.height // 4) if is_open else 0
         done = [index for index, line in enumerate(self._plan) if _DONE.match(line)]
         first = max(0, min(done[-1] if done else 0, len(self._plan) - most))
