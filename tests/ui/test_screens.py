@@ -12,7 +12,6 @@ from ctxchat.core.entries import AssistantMessage, Dropped, Pinned, UserMessage
 from ctxchat.core.errors import UsageError
 from ctxchat.core.providers import embedded
 from ctxchat.core.providers.setup import LOCAL_MODELS
-from ctxchat.core.store.database import FILE_NAME
 from ctxchat.core.store.store import Store
 from ctxchat.ui.screens.sessions import SessionDialog
 from tests.support.mock import Answer
@@ -70,7 +69,7 @@ async def test_a_session_among_500_is_found_by_what_was_said(start, folder, monk
 
 async def test_a_damaged_session_is_flagged(start, folder):
     save_sessions(folder, 2)
-    file = paths.data_folder() / FILE_NAME
+    file = paths.data_folder() / paths.DATABASE_NAME
     with contextlib.closing(sqlite3.connect(file)) as db, db:
         db.execute("UPDATE entries SET body = 'torn' WHERE session = 2 AND seq = 2")
     async with start() as user:

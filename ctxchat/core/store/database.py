@@ -5,14 +5,15 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ctxchat.core.errors import StorageError
+from ctxchat.core.errors import SessionBusyError, StorageError
+from ctxchat.core.files.locking import FileLock, create_private
+from ctxchat.core.paths import DATABASE_NAME, LOCKS_NAME
 from ctxchat.core.store.schema import APPLICATION, FORMAT, TABLES
 
-FILE_NAME = "sessions.db"
 BUSY_SECONDS = 15.0
 PAUSE_SECONDS = 0.003  # a long job waits this long between transactions, to let other writers in
 
@@ -61,14 +62,6 @@ def explained(path: Path) -> Iterator[None]:
         ) from error
 
 
-def create_private(path: Path) -> None:
-    """SQLite gives its side files the mode of the main one, so that one is made here."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Opening a file that exists, and closing it, would drop this process's POSIX locks on it.
-    with suppress(FileExistsError):
-        path.touch(mode=0o600, exist_ok=False)
-
-
 class Database:
     """The SQLite file, for any thread to use.
 
@@ -77,11 +70,11 @@ class Database:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.path = folder / FILE_NAME
+        self.path = folder / DATABASE_NAME
         self._main_lock = threading.RLock()
         self._reader_lock = threading.Lock()
         with explained(self.path):
-            create_private(self.path)
+            create_private(self.path)  # SQLite gives its side files the mode of this one
             self._main = self._connect()
             self._reader = self._connect()
         try:
@@ -131,6 +124,18 @@ class Database:
                 yield
         finally:
             self._main_lock.release()
+
+    def lock(self, name: str) -> FileLock:
+        """Keeps a second writer off the session, or the import, of this name."""
+        path = self.path.with_name(LOCKS_NAME) / name
+        with explained(path):
+            try:
+                return FileLock(path)
+            except BlockingIOError as error:
+                raise SessionBusyError(
+                    f"Session {name} is open in another ctxchat. "
+                    "Close it there, or start another session."
+                ) from error
 
     def flush(self) -> bool:
         """Empties the write-ahead log into the main file; False if a reader prevents it."""

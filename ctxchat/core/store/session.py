@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from ctxchat.core.entries import Entry
 from ctxchat.core.errors import StorageError, UsageError
+from ctxchat.core.files.locking import FileLock
 from ctxchat.core.store import codec, log, outputs
 from ctxchat.core.store.database import Database
-from ctxchat.core.store.lock import Lock
 from ctxchat.core.store.search.index import LAST_SEQ, Index
 from ctxchat.core.store.search.indexer import Indexer, catch_up
 from ctxchat.core.store.texts import sources
@@ -34,7 +34,7 @@ class StoredSession:
     Any thread may call it. A write can wait for another program, so the event loop must not.
     """
 
-    def __init__(self, db: Database, session_id: str, folder: str, lock: Lock | None) -> None:
+    def __init__(self, db: Database, session_id: str, folder: str, lock: FileLock | None) -> None:
         self.id = session_id
         self.folder = folder
         self._db = db
@@ -171,7 +171,7 @@ class StoredSession:
         with self._write_lock:
             if not self._writable:
                 raise StorageError(f"Session {self.id} is not open. Resume it to change it.")
-            self._lock = self._lock or Lock(self._db.path.parent, self.id)
+            self._lock = self._lock or self._db.lock(self.id)
             with self._db.transaction():
                 yield self.number or log.register(self._db, self.id, self.folder, "")
             self._load()

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Literal
 
 from ctxchat.core.errors import StorageError, UsageError
+from ctxchat.core.files.locking import FileLock
 from ctxchat.core.store import listing, log
 from ctxchat.core.store.codec import encodable
 from ctxchat.core.store.database import Database
 from ctxchat.core.store.listing import SessionInfo
-from ctxchat.core.store.lock import Lock
 from ctxchat.core.store.search.index import purge
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import sources
@@ -34,7 +34,7 @@ class Store:
 
     def open(self, id: str) -> StoredSession:
         """Takes an id or the start of one, and keeps other writers off until it is closed."""
-        lock = Lock(self.folder, self._find(id)[0])
+        lock = self.db.lock(self._find(id)[0])
         # Found again, since it could have been deleted before the lock was ours.
         return self._session(*self._find(id), lock)
 
@@ -60,7 +60,7 @@ class Store:
             raise UsageError(f"There is no message #{upto}; the last is #{session.last_seq}.")
         copy_id = log.new_id()
         title = f"{session.title.removesuffix(' (fork)')} (fork)" if session.title else ""
-        lock = Lock(self.folder, copy_id)
+        lock = self.db.lock(copy_id)
         with self.db.transaction():
             number = log.register(self.db, copy_id, session.folder, title)
             self._copy(session, number, session.last_seq if upto is None else upto)
@@ -71,7 +71,7 @@ class Store:
         session_id, _ = self._find(id)
         if any(session.id == session_id and session.writable for session in self._sessions):
             raise UsageError(f"Session {session_id} is the open one. Leave it with /session new.")
-        lock = Lock(self.folder, session_id)
+        lock = self.db.lock(session_id)
         try:
             self.erase("id", session_id)
             lock.remove()
@@ -95,7 +95,7 @@ class Store:
             session.close()
         self.db.close()
 
-    def _session(self, session_id: str, folder: str, lock: Lock | None) -> StoredSession:
+    def _session(self, session_id: str, folder: str, lock: FileLock | None) -> StoredSession:
         session = StoredSession(self.db, session_id, folder, lock)
         self._sessions = [one for one in (*self._sessions, session) if one.writable]
         return session

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ctxchat.core.errors import SessionBusyError, StorageError
+from ctxchat.core.files.locking import FileLock
 from ctxchat.core.store import log, outputs
 from ctxchat.core.store.database import PAUSE_SECONDS, Database
-from ctxchat.core.store.lock import Lock
 from ctxchat.core.store.search.index import Index
 from ctxchat.core.store.search.indexer import catch_up
 from ctxchat.core.store.store import Store
@@ -69,5 +69,5 @@ def _sweep(store: Store) -> None:
                 store.erase("staged", mark)
 
 
-def _lock(store: Store, mark: int) -> Lock:
-    return Lock(store.folder, f"import-{mark}")
+def _lock(store: Store, mark: int) -> FileLock:
+    return store.db.lock(f"import-{mark}")
