@@ -12,14 +12,13 @@ from typing import Literal, NamedTuple
 from ctxchat import __version__
 from ctxchat.core import paths
 from ctxchat.core.config import load
-from ctxchat.core.config.presets import EMBEDDED
+from ctxchat.core.config.presets import EMBEDDED, split_model
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import CtxchatError, NoModelError
 from ctxchat.core.providers import availability, catalog, embedded, setup
 from ctxchat.core.providers.connect import connect
 from ctxchat.core.providers.embedded import library
 from ctxchat.core.providers.embedded.process import INSTALL_HINT, installed
-from ctxchat.core.providers.endpoints.endpoint import split_model
 from ctxchat.core.store.store import Store
 from ctxchat.core.text import counted, visible
 
@@ -34,6 +33,8 @@ _WINDOW_SOURCES = {
 
 
 class Finding(NamedTuple):
+    """One line of the report."""
+
     verdict: Literal["ok", "note", "PROBLEM"]
     topic: str
     text: str

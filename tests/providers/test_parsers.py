@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 from ctxchat.core.config.presets import Quirks
 from ctxchat.core.messages import Usage
-from ctxchat.core.providers.dialects import DIALECTS
+from ctxchat.core.providers.dialects import DIALECTS, framing
+from ctxchat.core.providers.dialects.base import Target
 from ctxchat.core.providers.dialects.reader import CutOffError
-from ctxchat.core.providers.dialects.target import Target
 from ctxchat.core.providers.errors.faults import Fault
-from ctxchat.core.providers.http import framing
 from ctxchat.core.providers.models.listing import entries, facts_of
 from ctxchat.core.providers.wire import LARGEST_EVENT, MalformedError, encode
 from tests.providers.talk import ALL, ask, continued, events, parse, sliced
@@ -176,7 +175,7 @@ def outcome(dialect, chunks):
     try:
         got = parse(dialect, chunks)
     except Fault as fault:
-        return fault.overflow, fault.limit, fault.tokens, fault.passing, fault.wait
+        return fault.overflow, fault.limit, fault.tokens, fault.transient, fault.wait
     except (MalformedError, CutOffError) as error:
         return type(error)
     assert msgspec.json.decode(msgspec.json.encode(got), type=type(got)) == got

@@ -13,10 +13,10 @@ import keyring
 import pytest
 import trustme
 
-from ctxchat.core.config.presets import key_variables
+from ctxchat.core.config.presets import key_variables, split_model
 from ctxchat.core.config.settings import ProviderSettings, Settings
 from ctxchat.core.errors import ProviderError, UsageError
-from ctxchat.core.providers.endpoints.endpoint import find_endpoint, split_model
+from ctxchat.core.providers.endpoints.endpoint import find_endpoint
 from ctxchat.core.providers.http import client
 from tests.providers.talk import reply
 from tests.support.mock import Answer, Mock

@@ -15,7 +15,7 @@ from ctxchat.core import paths
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import ProviderError, UsageError
 from ctxchat.core.providers import embedded
-from ctxchat.core.providers.embedded.choices import RECOMMENDED, SMALL
+from ctxchat.core.providers.embedded.selection import RECOMMENDED, SMALL
 from tests.support.hub import HEAD, HEADS, KV_HEADS, SPECIAL, TOKENS, Hub, tiny_llama, weights
 
 

@@ -1,0 +1,1 @@
+"""Settings: their types, the built-in providers, and reading and writing the settings file."""

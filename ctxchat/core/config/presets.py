@@ -1,4 +1,4 @@
-"""The providers that ctxchat knows by name, and how each differs from its dialect."""
+"""The providers that ctxchat knows by name, and which of them a model's name means."""
 
 from typing import Any, Literal
 
@@ -6,16 +6,20 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ctxchat.core.config.settings import DialectName, ProviderSettings, Settings
+from ctxchat.core.errors import NoModelError, UsageError
 from ctxchat.core.messages import Value
 
 COMPATIBLE = "compatible"  # any server given by its address alone
 EMBEDDED = "local"
+_FAMILIES = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
 
 # How a request asks for reasoning. "effort" is the dialect's standard field.
 Reasoning = Literal["off", "effort", "template", "openrouter", "deepseek", "gemini", "budget"]
 
 
 class Quirks(Value, frozen=True):
+    """The dialect that a provider speaks, and where it departs from that dialect's standard."""
+
     dialect: DialectName = "chat"
     reasoning: Reasoning = "effort"
     always_reasons: bool = False  # effort "none" is refused, so it becomes "low"
@@ -30,6 +34,8 @@ class Quirks(Value, frozen=True):
 
 
 class Preset(Value, frozen=True):
+    """A provider as it is before the user's settings and environment are applied."""
+
     title: str
     base_url: str = ""
     key_variables: tuple[str, ...] = ()  # the first that is set wins
@@ -38,7 +44,8 @@ class Preset(Value, frozen=True):
     hosted: bool = False  # it needs a key, and its limits do not change with a restart
     suffix: str = ""  # what an address has to end in, where that is certain
     key_header: str = "Authorization"
-    lists_limits: bool = True
+    lists_limits: bool = True  # its list of models states their windows
+    counts: bool = True  # it has its dialect's route for counting tokens
     quirks: Quirks = Quirks()
 
 
@@ -51,7 +58,6 @@ PRESETS = {
         "claude-sonnet-5-6",
         hosted=True,
         suffix="/v1",
-        key_header="x-api-key",
         quirks=Quirks("anthropic"),
     ),
     "openai": Preset(
@@ -118,6 +124,7 @@ PRESETS = {
         suffix="/openai/v1",
         key_header="api-key",
         lists_limits=False,
+        counts=False,
         quirks=Quirks("responses", cap_field="max_completion_tokens"),
     ),
     "ollama": Preset(
@@ -147,9 +154,41 @@ def _configured(name: str, section: ProviderSettings) -> Preset:
         preset = replace(preset, key_variables=(section.api_key_env,))
     if section.dialect:
         preset = replace(preset, quirks=replace(preset.quirks, dialect=section.dialect))
-    if section.dialect == "anthropic":
-        preset = replace(preset, suffix="/v1", key_header="x-api-key")
     return preset
+
+
+def split_model(settings: Settings, model: str) -> tuple[str, str]:
+    """The provider and the model's name there; the name is empty if the server is to say."""
+    known, model = known_providers(settings), model.strip()
+    name = model.partition("/")[2]
+    if provider := _named_provider(settings, model):
+        return provider, name or known[provider].default_model
+    own = main_provider(settings)
+    if own == COMPATIBLE:
+        return COMPATIBLE, model
+    if not model:
+        raise NoModelError("No model is chosen. Give one with --model PROVIDER/NAME.")
+    if provider := _family(model) or (None if name else own):
+        return provider, model
+    raise UsageError(
+        f"No provider is known for the model {model!r}. Write it as PROVIDER/NAME, with one of "
+        f"{', '.join(sorted(known))}, or give the server's address with --base-url."
+    )
+
+
+def main_provider(settings: Settings) -> str | None:
+    """The provider that the top-level address and key variable belong to."""
+    unnamed = COMPATIBLE if settings.base_url else _family(settings.model)
+    return _named_provider(settings, settings.model) or unnamed
+
+
+def _named_provider(settings: Settings, model: str) -> str | None:
+    head = model.strip().partition("/")[0].lower()
+    return next((name for name in known_providers(settings) if name.lower() == head), None)
+
+
+def _family(model: str) -> str | None:
+    return next((to for start, to in _FAMILIES.items() if model.startswith(start)), None)
 
 
 def key_variables(settings: Settings) -> frozenset[str]:

@@ -7,13 +7,14 @@ to that model. When another is chosen, they move to their owner's own table.
 from collections.abc import Mapping
 from typing import Any
 
-from ctxchat.core.config.presets import COMPATIBLE
+from ctxchat.core.config.presets import COMPATIBLE, split_model
 from ctxchat.core.config.settings import ProviderSettings, Settings
 from ctxchat.core.config.validation import Editable, Key, get, put
 from ctxchat.core.errors import UsageError
 
 
 def switch(table: Editable, model: str, address: str) -> None:
+    """Chooses another model or server in the table."""
     chosen = {"model": model} | ({"base_url": address} if address else {})
     make_way(table, chosen)
     for name, value in chosen.items():
@@ -21,7 +22,7 @@ def switch(table: Editable, model: str, address: str) -> None:
 
 
 def make_way(table: Editable, chosen: Mapping[str, Any]) -> None:
-    """Prepares the table for `chosen` to be laid over it."""
+    """Moves the previous model's settings aside, before `chosen` overrides the table."""
     if not (table and chosen.keys() & {"model", "base_url"}):
         return
     model, address = get(table, "model") or "", get(table, "base_url") or ""
@@ -60,8 +61,6 @@ def _withhold_keys(table: Editable, address: str) -> None:
 
 
 def _resolve(model: str, address: str, providers: list[str]) -> tuple[str, str]:
-    from ctxchat.core.providers.endpoints.endpoint import split_model
-
     known = dict.fromkeys(providers, ProviderSettings())
     try:
         return split_model(Settings(model=model, base_url=address, providers=known), model)

@@ -10,14 +10,17 @@ from ctxchat.core.messages import Effort as Effort
 Tokens = Annotated[int, Meta(ge=16, le=100_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Trigger = Annotated[float, Meta(ge=0.1, le=1)]
+# Each name is a module in core/providers/dialects.
 DialectName = Literal["chat", "responses", "anthropic", "ollama"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A table of the settings file."""
 
 
 class CompressSettings(Section, frozen=True):
+    """When and how the conversation is compressed."""
+
     auto: bool = True
     trigger: Trigger = 0.8
     timeout: Seconds = 120
@@ -27,11 +30,15 @@ class CompressSettings(Section, frozen=True):
 
 
 class RecallSettings(Section, frozen=True):
+    """How text that has left the context is brought back."""
+
     auto: bool = True
     share: Annotated[float, Meta(gt=0, le=0.5)] = 0.3
 
 
 class ToolSettings(Section, frozen=True):
+    """Which tools may run without asking, and for how long."""
+
     enabled: bool = True
     allow: tuple[str, ...] = ()
     max_steps: Annotated[int, Meta(ge=1)] = 200
@@ -39,11 +46,15 @@ class ToolSettings(Section, frozen=True):
 
 
 class ScreenSettings(Section, frozen=True):
+    """The look of the app, and how it reads the keyboard."""
+
     theme: str = "dark"
     kitty_keys: bool | None = None  # unset: on, except in terminals where it breaks IME input
 
 
 class ProviderSettings(Section, frozen=True):
+    """A provider of the user's own, or changes to a built-in one."""
+
     base_url: str = ""
     dialect: DialectName | None = None
     api_key_env: str = ""
@@ -62,6 +73,8 @@ class ModelSettings(Section, frozen=True):
 
 
 class McpSettings(Section, frozen=True):
+    """One MCP server, given by a command or by an address."""
+
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -72,6 +85,8 @@ class McpSettings(Section, frozen=True):
 
 
 class Settings(Section, frozen=True):
+    """The whole settings file. docs/settings.md describes each field."""
+
     model: str = ""
     base_url: str = ""
     api_key_env: str = ""

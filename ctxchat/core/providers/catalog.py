@@ -7,8 +7,8 @@ from ctxchat.core.config.settings import Settings
 from ctxchat.core.messages import Value
 from ctxchat.core.providers import availability
 from ctxchat.core.providers.embedded import library
-from ctxchat.core.providers.embedded.choices import LOCAL_MODELS
 from ctxchat.core.providers.embedded.process import installed
+from ctxchat.core.providers.embedded.selection import LOCAL_MODELS
 from ctxchat.core.providers.models import prices
 from ctxchat.core.threads import in_thread
 
@@ -16,6 +16,8 @@ _LISTING_SECONDS = 5
 
 
 class CatalogModel(Value, frozen=True):
+    """One row of the list of models."""
+
     id: str  # as `--model` takes it
     window: int | None = None
     input_price: float | None = None  # US dollars a million tokens

@@ -6,22 +6,38 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
+from ctxchat.core.config.presets import EMBEDDED, PRESETS, split_model
 from ctxchat.core.config.settings import ModelSettings, Settings
 from ctxchat.core.errors import ProviderError, UsageError
-from ctxchat.core.providers.endpoints.endpoint import Endpoint, split_model
+from ctxchat.core.providers.endpoints.address import parse_address
+from ctxchat.core.providers.endpoints.endpoint import Endpoint, find_endpoint
 from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.models import discovery, limits_cache
 from ctxchat.core.providers.models.discovery import Found, Report
 from ctxchat.core.providers.models.facts import Chosen, Facts
 from ctxchat.core.providers.models.listing import entries, entry_for, facts_of
-from ctxchat.core.providers.models.ollama_window import ollama_facts
 from ctxchat.core.providers.models.profile import Profile
 from ctxchat.core.providers.models.table import look_up
 from ctxchat.core.providers.provider import Provider
 from ctxchat.core.threads import in_thread
 
 
-async def open_provider(
+async def open_model(settings: Settings, model: str, report: Report) -> Provider:
+    provider, name = split_model(settings, model)
+    if provider != EMBEDDED:
+        return await _open(settings, await find_endpoint(settings, provider), name, report)
+    from ctxchat.core.providers import embedded
+
+    server = await embedded.start(name, settings, report)
+    try:
+        endpoint = Endpoint(EMBEDDED, PRESETS[EMBEDDED], parse_address(server.base_url), server.key)
+        return await _open(settings, endpoint, name, report, server.close)
+    except BaseException:
+        await in_thread(server.close)
+        raise
+
+
+async def _open(
     settings: Settings,
     endpoint: Endpoint,
     name: str,
@@ -37,7 +53,8 @@ async def open_provider(
         own = _model_settings(settings, endpoint.provider, name, named)
         chosen = Chosen(own.context_window, own.max_output)
         stated = await _stated(client, found, named, report, chosen)
-        profile = Profile(endpoint, found.url, named, found.server, stated, chosen)
+        learned = (await limits_cache.load(found.url, named)).learned
+        profile = Profile(endpoint, found.url, named, found.server, stated, chosen, learned)
         _check_room(profile)
     retries = settings.retries
     return Provider(client, profile, report, effort=own.effort, retries=retries, on_close=on_close)
@@ -69,7 +86,7 @@ async def _closed_on_failure(endpoint: Endpoint) -> AsyncIterator[Client]:
 
 
 def _model_settings(settings: Settings, provider: str, asked: str, name: str) -> ModelSettings:
-    """The top-level window and reserve belong to `settings.model`, and beat its own section."""
+    """The model's section, under the top-level limits if it is the model that they belong to."""
     own = settings.for_model(f"{provider}/{name}")
     own = replace(own, effort=own.effort or settings.effort)
     try:
@@ -86,7 +103,7 @@ def _model_settings(settings: Settings, provider: str, asked: str, name: str) ->
 
 async def _stated(client: Client, found: Found, name: str, report: Report, chosen: Chosen) -> Facts:
     if found.server == "ollama":
-        return await ollama_facts(
+        return await discovery.ollama_facts(
             client, found.url, name, report, window_chosen=bool(chosen.window)
         )
     if not client.endpoint.hosted:
@@ -95,7 +112,7 @@ async def _stated(client: Client, found: Found, name: str, report: Report, chose
 
 
 async def _hosted_facts(client: Client, name: str) -> Facts:
-    record = limits_cache.load(client.endpoint.address.url, name)
+    record = await limits_cache.load(client.endpoint.address.url, name)
     if record.found and record.fresh:
         return record.found
     try:
@@ -104,7 +121,7 @@ async def _hosted_facts(client: Client, name: str) -> Facts:
         if error.status in (401, 404):
             raise
         return record.found or Facts()  # the first request will show whether it is down
-    limits_cache.save(replace(record, found=facts, found_at=time.time()))
+    limits_cache.update(record.address, name, found=facts, found_at=time.time())
     return facts
 
 

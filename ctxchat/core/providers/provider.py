@@ -9,27 +9,25 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxchat.core.budget.gate import Admitted
-from ctxchat.core.config.settings import Effort
 from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
 from ctxchat.core.events import Noticed, ReasoningDelta, Retrying, TextDelta, Working
-from ctxchat.core.messages import Reply, Request
-from ctxchat.core.providers.dialects import DIALECTS
+from ctxchat.core.messages import Effort, Reply, Request
+from ctxchat.core.providers.dialects.base import Target
 from ctxchat.core.providers.dialects.reader import CutOffError
-from ctxchat.core.providers.dialects.target import Target
+from ctxchat.core.providers.endpoints.address import root_of
 from ctxchat.core.providers.errors import adapting
-from ctxchat.core.providers.errors.explain import (
+from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.http.client import Client
+from ctxchat.core.providers.http.explain import (
     TransientError,
     explain_fault,
     explain_malformed,
     quote,
 )
-from ctxchat.core.providers.errors.faults import Fault
-from ctxchat.core.providers.exchange import exchange
-from ctxchat.core.providers.http.client import Client
-from ctxchat.core.providers.models.counting import count_tokens
+from ctxchat.core.providers.http.streaming import exchange
+from ctxchat.core.providers.models import limits_cache
 from ctxchat.core.providers.models.discovery import Report
 from ctxchat.core.providers.models.profile import Profile
-from ctxchat.core.providers.replays import Replays
 from ctxchat.core.providers.wire import MalformedError
 from ctxchat.core.threads import in_thread
 
@@ -48,6 +46,8 @@ class _AdaptedError(Exception):
 
 
 class Provider:
+    """Sends requests to one model. It retries a transient failure, and adapts to a refusal."""
+
     def __init__(
         self,
         client: Client,
@@ -62,21 +62,21 @@ class Provider:
         self.effort = effort
         self._client, self._profile, self._report = client, profile, report
         self._retries, self._on_close = retries, on_close
-        self._replays = Replays()
+        self._replays = adapting.Replays()
 
     async def count(self, request: Request) -> int | None:
         """The exact input; None if there is no counter or it failed."""
         profile = self._profile
         # llama.cpp counts only an image's marker.
         blind = profile.server == "llama.cpp" and any(each.images for each in request.messages)
-        if not profile.counter or blind:
+        if not profile.counts or blind:
             return None
         try:
-            body = self._body(request)
-            counted = await count_tokens(self._client, profile.url, profile.counter, body)
+            target, body = self._target(request), self._body(request)
+            counted = await profile.dialect.count(self._client.fetch, target, body)
         except Fault as fault:
             if fault.status in (404, 405, 501):
-                profile.counter = None
+                profile.counts = False
                 self.model = profile.model()
             return None
         except (ProviderError, MalformedError):
@@ -114,24 +114,33 @@ class Provider:
     async def close(self) -> None:
         try:
             await self._client.close()
+            await limits_cache.written()
         finally:
             if self._on_close:
                 await in_thread(self._on_close)
 
     def _target(self, request: Request) -> Target:
-        profile, window = self._profile, self.model.limits.window
-        effort = request.effort or self.effort
-        return Target(profile.name, profile.quirks, window, effort, bool(profile.facts.reasons))
+        profile = self._profile
+        return Target(
+            profile.name,
+            profile.quirks,
+            self.model.limits.window,
+            request.effort or self.effort,
+            bool(profile.facts.reasons),
+            profile.server,
+            profile.url,
+            root_of(profile.url),
+        )
 
     def _body(self, request: Request) -> dict[str, Any]:
         target = self._target(request)
         cap = min(request.max_output, self.model.limits.max_output or request.max_output)
         request = self._replays.usable(replace(request, max_output=cap), target.quirks.dialect)
-        return DIALECTS[target.quirks.dialect].body(request, target)
+        return self._profile.dialect.body(request, target)
 
     async def _attempt(self, request: Request) -> AsyncGenerator[Streamed, None]:
         profile, endpoint = self._profile, self._client.endpoint
-        dialect, body = DIALECTS[profile.quirks.dialect], self._body(request)
+        dialect, body = profile.dialect, self._body(request)
         url, silence = profile.url + dialect.path, _LOCAL_SILENCE if profile.local else _SILENCE
         events = exchange(self._client, url, body, dialect.reader(), request.purpose, silence)
         begun = False
@@ -153,19 +162,20 @@ class Provider:
             raise TransientError(reason, "Try /retry.") from None
 
     def _adapt(self, request: Request, fault: Fault) -> bool:
-        """No change makes the input larger, so the request still fits."""
+        """Whether the refusal changed anything. No change adds to the input, so it still fits."""
         profile = self._profile
-        if fault.status == 404 and profile.quirks.dialect == "responses":
+        if fault.status == 404 and profile.dialect.fallback:
             elsewhere = profile.endpoint.provider == "openai" and not profile.endpoint.hosted
             if elsewhere and "model" not in fault.message.lower():
-                profile.adopt(replace(profile.quirks, dialect="chat"))
+                profile.adopt(replace(profile.quirks, dialect=profile.dialect.fallback))
         elif not adapting.is_about_the_request(fault):
             return False
         elif (cap := adapting.largest_cap(fault)) and cap < request.max_output:
             profile.learn_largest_cap(cap)
         elif not (adapting.refuses_signature(fault) and self._replays.refuse(request)):
-            quirks = adapting.adapted(fault, target := self._target(request))
-            if target.effort and quirks.reasoning != profile.quirks.reasoning:
+            effort = request.effort or self.effort
+            quirks = adapting.adapted(fault, profile.quirks, profile.name, effort)
+            if effort and quirks.reasoning != profile.quirks.reasoning:
                 self._report(Noticed(f"{self.model.id} refuses the effort setting.", "warning"))
             profile.adopt(quirks)
         self.model = profile.model()

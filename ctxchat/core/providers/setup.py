@@ -11,7 +11,7 @@ from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import NoModelError, ProviderError, UsageError
 from ctxchat.core.messages import Value
 from ctxchat.core.providers import availability, embedded
-from ctxchat.core.providers.embedded.choices import LOCAL_MODELS, RECOMMENDED
+from ctxchat.core.providers.embedded.selection import LOCAL_MODELS, RECOMMENDED
 from ctxchat.core.providers.endpoints import keys
 from ctxchat.core.providers.endpoints.address import parse_address
 from ctxchat.core.threads import in_thread
@@ -24,6 +24,8 @@ _CHECK_SECONDS = 15
 
 
 class Choice(Value, frozen=True):
+    """What the user picked at the first run: a local model, a key or a server."""
+
     kind: Literal["local", "key", "server"]
     provider: str = ""
     value: str = ""  # a repository, a key or an address

@@ -1,27 +1,17 @@
-"""The wire formats. Each writes a request's body and reads its reply, and does no I/O."""
+"""The wire formats. A dialect turns a request into a body and bytes into a reply.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+To add one, write NAME.py here with a `DIALECT` (see base.py; ollama.py is the shortest example),
+and add NAME to `DialectName` in core/config/settings.py.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, get_args
 
 from ctxchat.core.config.settings import DialectName
-from ctxchat.core.messages import Request
-from ctxchat.core.providers.dialects import anthropic, chat, ollama, responses
-from ctxchat.core.providers.dialects.anthropic_reader import AnthropicReader
-from ctxchat.core.providers.dialects.chat_reader import ChatReader
-from ctxchat.core.providers.dialects.reader import Reader
-from ctxchat.core.providers.dialects.responses_reader import ResponsesReader
-from ctxchat.core.providers.dialects.target import Target
 
+if TYPE_CHECKING:
+    from ctxchat.core.providers.dialects.base import Dialect
 
-class Dialect(NamedTuple):
-    path: str
-    body: Callable[[Request, Target], dict[str, Any]]
-    reader: Callable[[], Reader]
-
-
-DIALECTS: dict[DialectName, Dialect] = {
-    "chat": Dialect("/chat/completions", chat.body, ChatReader),
-    "responses": Dialect("/responses", responses.body, ResponsesReader),
-    "anthropic": Dialect("/messages", anthropic.body, AnthropicReader),
-    "ollama": Dialect("/api/chat", ollama.body, ollama.OllamaReader),
+DIALECTS: "dict[str, Dialect]" = {
+    name: import_module(f"{__name__}.{name}").DIALECT for name in get_args(DialectName)
 }

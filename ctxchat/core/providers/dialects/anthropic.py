@@ -1,11 +1,26 @@
-"""Anthropic Messages: the request."""
+"""Anthropic Messages."""
 
+from collections.abc import Iterator
 from itertools import groupby, takewhile
-from typing import Any
+from typing import Any, ClassVar
+from urllib.parse import quote
 
-from ctxchat.core.messages import Image, Message, Request, ToolCall
-from ctxchat.core.providers.dialects.target import Target, replayed
-from ctxchat.core.providers.wire import arguments_object, base64_of
+from msgspec.structs import asdict
+
+from ctxchat.core.messages import Image, Message, Request, ToolCall, Usage
+from ctxchat.core.providers.dialects.base import (
+    Body,
+    Dialect,
+    Post,
+    Server,
+    Target,
+    count_at,
+    replayed,
+)
+from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
+from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.wire import Loose, arguments_object, arguments_text, base64_of, decode
+from ctxchat.core.text import well_formed
 
 Block = dict[str, Any]
 
@@ -14,25 +29,54 @@ _BUDGETS = {"low": 2048, "medium": 8192, "high": 24_576}
 _LEAST_BUDGET = 1024
 
 
-def body(request: Request, target: Target) -> dict[str, Any]:
-    """A summary sets no `tool_choice`, because that would lose the cached conversation."""
-    fields: dict[str, Any] = {
-        "model": target.name,
-        "max_tokens": request.max_output,
-        "stream": True,
-        "messages": _messages(request),
-    }
-    if request.system:
-        # A mark of its own keeps tools and system prompt cached across a compression.
-        fields["system"] = [{"type": "text", "text": request.system, "cache_control": _CACHED}]
-    if request.tools:
-        fields["tools"] = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.tools
-        ]
-    if target.quirks.marks_cache and (request.purpose == "chat" or len(request.messages) > 1):
-        fields["cache_control"] = _CACHED
-    return fields | _thinking(request, target) | target.quirks.extra
+class _Anthropic(Dialect):
+    path = "/messages"
+    suffix = "/v1"
+    key_header = "x-api-key"
+    headers: ClassVar = {"anthropic-version": "2023-06-01"}
+    reasoning_styles = ("off", "effort", "budget")
+
+    def body(self, request: Request, target: Target) -> Body:
+        """A summary sets no `tool_choice`, because that would lose the cached conversation."""
+        fields: dict[str, Any] = {
+            "model": target.name,
+            "max_tokens": request.max_output,
+            "stream": True,
+            "messages": _messages(request),
+        }
+        if request.system:
+            # A mark of its own keeps tools and system prompt cached across a compression.
+            fields["system"] = [{"type": "text", "text": request.system, "cache_control": _CACHED}]
+        if request.tools:
+            fields["tools"] = [
+                {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "input_schema": tool.parameters,
+                }
+                for tool in request.tools
+            ]
+        if target.quirks.marks_cache and (request.purpose == "chat" or len(request.messages) > 1):
+            fields["cache_control"] = _CACHED
+        return fields | _thinking(request, target) | target.quirks.extra
+
+    def reader(self) -> Reader:
+        return _Reader()
+
+    def listing_path(self, model: str) -> str:
+        return (
+            f"/models/{quote(model, safe='', errors='replace')}" if model else "/models?limit=1000"
+        )
+
+    def can_count(self, server: Server | None) -> bool:
+        return True
+
+    async def count(self, post: Post, target: Target, body: Body) -> int:
+        fields = ("model", "system", "messages", "tools", "thinking")
+        return await count_at(post, f"{target.url}/messages/count_tokens", body, *fields)
+
+
+DIALECT = _Anthropic()
 
 
 def _thinking(request: Request, target: Target) -> dict[str, Any]:
@@ -105,3 +149,134 @@ def _image(image: Image) -> Block:
 def _call(call: ToolCall) -> Block:
     arguments = arguments_object(call.arguments)
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+class _StopDetails(Loose, frozen=True):
+    category: str | None = None
+    explanation: str | None = None
+
+
+class _Content(Loose, frozen=True):
+    """A block, or a delta to one."""
+
+    type: str | None = None
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
+
+
+class _Usage(Loose, frozen=True):
+    input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class _Message(Loose, frozen=True):
+    usage: _Usage | None = None
+
+
+class _Event(_Message, frozen=True):
+    type: str = ""
+    index: int = 0
+    delta: _Content = _Content()
+    content_block: _Content = _Content()
+    message: _Message | str | None = None
+    error: Any = None
+    content: list[_Content] | None = None  # from a server that does not stream
+    stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
+
+
+class _Block:
+    def __init__(self, start: _Content) -> None:
+        self.start = start
+        self.pieces: list[str] = []
+        self.signature: list[str] = []
+
+
+class _Reader(Reader):
+    dialect = "anthropic"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, _Block] = {}
+        self._counts: dict[str, int] = {}
+
+    def read(self, document: bytes) -> None:
+        event = decode(document, _Event)
+        if event.error or event.type == "error":
+            raise Fault(decode(document, object))
+        match event.type:
+            case "content_block_delta":
+                self._extend(self._blocks.get(event.index) or self._start(event.index), event.delta)
+            case "content_block_start":
+                self._start(event.index, event.content_block)
+            case "message_start" if isinstance(event.message, _Message):
+                self._count(event.message.usage)
+            case "message_delta" | "message":
+                for index, block in enumerate(event.content or ()):
+                    self._start(index, block)
+                if reason := event.delta.stop_reason or event.stop_reason:
+                    why = event.delta.stop_details or event.stop_details or _StopDetails()
+                    self.stopped(reason, why.category, why.explanation)
+                self._count(event.usage)
+            case "message_stop":
+                self.closed = True
+
+    def _start(self, index: int, start: _Content | None = None) -> _Block:
+        block = self._blocks[index] = _Block(start or _Content("text"))
+        check_parts(len(self._blocks))
+        self._extend(block, block.start)
+        return block
+
+    def _extend(self, block: _Block, more: _Content) -> None:
+        if more.text:
+            self.buffer.say(more.text)
+        elif more.thinking:
+            self.buffer.think(more.thinking)
+        if piece := more.text or more.thinking or more.partial_json:
+            block.pieces.append(piece)
+        if more.signature:
+            block.signature.append(more.signature)
+
+    def _count(self, usage: _Usage | None) -> None:
+        """Figures are running totals, and the prompt is the sum of three."""
+        self._counts |= {name: n for name, n in asdict(usage or _Usage()).items() if n}
+        known = _Usage(**self._counts)
+        cached = tokens(known.cache_read_input_tokens)
+        written = tokens(known.cache_creation_input_tokens)
+        prompt = tokens(known.input_tokens) + cached + written
+        self.usage = Usage(prompt, tokens(known.output_tokens), cached, written)
+
+    def calls(self) -> Iterator[ToolCall]:
+        for block in self._blocks.values():
+            if (start := block.start).type == "tool_use":
+                arguments = "".join(block.pieces) or arguments_text(start.input or None)
+                yield ToolCall(start.id or "", start.name or "", arguments)
+
+    def signed(self) -> list[dict[str, Any]]:
+        items = [item for block in self._blocks.values() if (item := _item(block))]
+        return items if any("thinking" in item["type"] for item in items) else []
+
+
+def _item(block: _Block) -> dict[str, Any] | None:
+    """Text and calls are in the message already, so they leave only their place."""
+    text = "".join(block.pieces)
+    match block.start.type:
+        case "thinking" if block.signature:
+            return {"type": "thinking", "thinking": text, "signature": "".join(block.signature)}
+        case "redacted_thinking" if block.start.data:
+            return {"type": "redacted_thinking", "data": block.start.data}
+        case "text":
+            return {"type": "text", "length": len(well_formed(text))}
+        case "tool_use":
+            return {"type": "tool_use"}
+    return None

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ctxchat.core.messages import Message, Request, ToolCall, Usage
+from ctxchat.core.providers.dialects.base import Body, Dialect, Target, function
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
-from ctxchat.core.providers.dialects.target import Target, function
 from ctxchat.core.providers.errors.faults import Fault
 from ctxchat.core.providers.wire import (
     Loose,
@@ -18,21 +18,32 @@ from ctxchat.core.providers.wire import (
 NEVER_CUT = {"truncate": False, "shift": False}
 
 
-def body(request: Request, target: Target) -> dict[str, Any]:
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    fields: dict[str, Any] = {
-        "model": target.name,
-        "messages": [*system, *map(_message, request.messages)],
-        "stream": True,
-        "options": {"num_ctx": target.window, "num_predict": request.max_output},
-        **NEVER_CUT,
-    }
-    if request.tools:
-        fields["tools"] = [{"type": "function", "function": function(t)} for t in request.tools]
-    if effort := target.effort_for(request):
-        # A model that cannot stop reasoning takes a level; the others take yes or no.
-        fields["think"] = effort if target.quirks.always_reasons else effort != "none"
-    return fields
+class _Ollama(Dialect):
+    path = "/api/chat"
+    default_port = 11434
+    server = "ollama"
+
+    def body(self, request: Request, target: Target) -> Body:
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        fields: dict[str, Any] = {
+            "model": target.name,
+            "messages": [*system, *map(_message, request.messages)],
+            "stream": True,
+            "options": {"num_ctx": target.window, "num_predict": request.max_output},
+            **NEVER_CUT,
+        }
+        if request.tools:
+            fields["tools"] = [{"type": "function", "function": function(t)} for t in request.tools]
+        if effort := target.effort_for(request, can_stop=True):
+            # A model that cannot stop reasoning takes a level; the others take yes or no.
+            fields["think"] = effort if target.quirks.always_reasons else effort != "none"
+        return fields
+
+    def reader(self) -> Reader:
+        return _Reader()
+
+
+DIALECT = _Ollama()
 
 
 def _message(message: Message) -> dict[str, Any]:
@@ -76,8 +87,9 @@ class _Line(Loose, frozen=True):
     error: Any = None
 
 
-class OllamaReader(Reader):
+class _Reader(Reader):
     dialect = "ollama"
+    json_lines = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,8 +100,8 @@ class OllamaReader(Reader):
         if line.error:
             raise Fault(line.error)
         if message := line.message:
-            self.prose.think(message.thinking or "")
-            self.prose.say(message.content or "")
+            self.buffer.think(message.thinking or "")
+            self.buffer.say(message.content or "")
             for call in message.tool_calls or ():
                 arguments = arguments_text(call.function.arguments)
                 self._calls.append(ToolCall(call.id or "", call.function.name, arguments))

@@ -7,14 +7,34 @@ from typing import Any
 from ctxchat.core.config.settings import DialectName
 from ctxchat.core.events import ReasoningDelta, TextDelta, Working
 from ctxchat.core.messages import Replay, Reply, Stop, ToolCall, Usage
-from ctxchat.core.providers.dialects.stops import stop_for
-from ctxchat.core.providers.dialects.text_buffer import Prose
-from ctxchat.core.providers.http.framing import Frames
+from ctxchat.core.providers.dialects.framing import Frames
+from ctxchat.core.providers.dialects.text_buffer import TextBuffer
 from ctxchat.core.providers.wire import MalformedError, storable
 from ctxchat.core.text import well_formed
 
 MOST_PARTS = 4096  # calls or blocks in one reply
 _MOST_TOKENS = 1 << 40
+
+# Gateways pass on the word of the model's maker, so one table serves every dialect.
+_WORDS: dict[Stop, tuple[str, ...]] = {
+    "done": (
+        *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"),
+        *("tool_calls", "tool_call", "tool_use", "function_call"),
+    ),
+    "length": (
+        *("length", "max_tokens", "max_output_tokens", "model_length"),
+        "model_context_window_exceeded",
+    ),
+    "refused": (
+        *("refusal", "content_filter", "content_filtered", "guardrail_intervened", "sensitive"),
+        *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),
+    ),
+    "error": (
+        *("function_call_filter", "malformed_function_call", "unexpected_tool_call"),
+        *("malformed_tool_use", "malformed_response", "other"),
+    ),
+}
+_STOPS = {word: stop for stop, words in _WORDS.items() for word in words}
 
 
 class CutOffError(Exception):
@@ -22,19 +42,23 @@ class CutOffError(Exception):
 
 
 class Reader(ABC):
-    """`feed` and `finish` raise Fault or MalformedError; `take` still gives what came before."""
+    """Reads one reply. A dialect fills in `read`, which takes one JSON document, and `calls`.
 
-    dialect: DialectName
+    `feed` and `finish` raise Fault or MalformedError; `take` still gives what came before.
+    """
+
+    dialect: DialectName  # stored with signed reasoning, so that only this dialect sends it back
+    json_lines = False  # the documents come one a line, and not as server-sent events
 
     def __init__(self) -> None:
         self.closed = False  # the closing event has come
-        self.prose = Prose()
+        self.buffer = TextBuffer()
         self.usage = Usage()
         self.stop: Stop | None = None
         self.stop_detail = ""
         self.declined = False  # the text came in the field for a refusal
         self.progress: Working | None = None
-        self._frames = Frames(json_lines=self.dialect == "ollama")
+        self._frames = Frames(json_lines=self.json_lines)
 
     @abstractmethod
     def read(self, document: bytes) -> None: ...
@@ -74,10 +98,10 @@ class Reader(ABC):
 
     def take(self, *, last: bool = False) -> list[Working | ReasoningDelta | TextDelta]:
         progress, self.progress = self.progress, None
-        return [*([progress] if progress else []), *self.prose.take(last=last)]
+        return [*([progress] if progress else []), *self.buffer.take(last=last)]
 
     def reply(self) -> Reply:
-        """After `take(last=True)`."""
+        """The whole reply. Call `take(last=True)` first."""
         if self.declined:
             self.stopped("refusal")
         stop, items = self.stop or "done", storable(self.signed())
@@ -87,8 +111,13 @@ class Reader(ABC):
             for call in self.calls()
         )
         replay = Replay(self.dialect, tuple(items)) if items else None
-        text, reasoning = self.prose.text, self.prose.reasoning
+        text, reasoning = self.buffer.text, self.buffer.reasoning
         return Reply(text, reasoning, calls, replay, self.usage, stop, self.stop_detail)
+
+
+def stop_for(reason: str) -> Stop | None:
+    """None for an unknown word. Gemini qualifies its words, as in "content_filter: RECITATION"."""
+    return _STOPS.get(reason.partition(":")[0].strip().lower())
 
 
 def tokens(*counts: int | None) -> int:

@@ -23,8 +23,8 @@ class _Channel:
         return text
 
 
-class Prose:
-    """Text that opens with `<think>` counts as reasoning, up to the closing tag."""
+class TextBuffer:
+    """A reply's text and reasoning so far. Text that opens with `<think>` is reasoning."""
 
     def __init__(self) -> None:
         self._text, self._reasoning = _Channel(), _Channel()

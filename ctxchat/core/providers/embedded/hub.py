@@ -13,13 +13,15 @@ from huggingface_hub import errors
 from huggingface_hub.file_download import http_get
 
 from ctxchat.core.errors import ProviderError, StorageError
-from ctxchat.core.providers.embedded.choices import RECOMMENDED, SMALL
 from ctxchat.core.providers.embedded.protocol import Progress
+from ctxchat.core.providers.embedded.selection import RECOMMENDED, SMALL
 
 _SHA256_DIGITS = 64
 
 
 class Repository:
+    """A repository on the hub, and the files in it."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         token = hub.get_token()

@@ -22,7 +22,7 @@ INSTALL_HINT = "In ctxchat's source folder, run: pip install '.[local]' (or uv t
 
 
 class Embedded:
-    """The child ends when its standard input closes, so it cannot outlive the app."""
+    """The child process. It ends when its standard input closes, so it cannot outlive the app."""
 
     def __init__(self, settings: Settings) -> None:
         self.base_url = ""

@@ -9,12 +9,16 @@ Progress = Callable[[str, float | None], None]
 
 
 class Job(Value, frozen=True):
+    """The model that the child is to fetch and serve."""
+
     name: str
     window: int | None = None  # the user's choice
     only_check: bool = False
 
 
 class Ready(BaseEvent, frozen=True, tag="ready"):
+    """The job is done, and the server listens at this address."""
+
     address: str = ""
     key: str = ""
 
@@ -23,6 +27,8 @@ class Ready(BaseEvent, frozen=True, tag="ready"):
 
 
 class Failed(BaseEvent, frozen=True, tag="failed"):
+    """Why the job failed. `usage` marks a mistake in the name or the settings."""
+
     message: str
     usage: bool
 

@@ -1,7 +1,8 @@
-"""Which of a repository's files make up the model."""
+"""The local models that the first run offers, and which of a repository's files make a model."""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ctxchat.core.errors import UsageError
 
@@ -16,6 +17,29 @@ _COMPANION = re.compile(r"mmproj|imatrix|(^|/)mtp-", re.IGNORECASE)
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 _NEEDED = ("config.json", "tokenizer.json")
 _OPTIONAL = ("tokenizer_config.json", "chat_template.jinja", "chat_template.json")
+
+
+class LocalModel(NamedTuple):
+    """A model that the first run offers."""
+
+    name: str
+    size: str  # of the download
+    blurb: str
+
+
+# It calls tools, answers without thinking first, and has plain attention. llama.cpp cannot
+# rewind the cache of newer hybrid models, which makes a CPU read the whole chat again.
+RECOMMENDED = LocalModel(
+    "unsloth/Qwen3-4B-Instruct-2507-GGUF",
+    "2.5 GB",
+    "Recommended: multilingual, uses tools. Needs about 4 GB of memory.",
+)
+SMALL = LocalModel(
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    "3.4 GB",
+    "Smaller and faster: English, no tools. 1.8 GB once converted.",
+)
+LOCAL_MODELS = (RECOMMENDED, SMALL)
 
 
 def is_gguf(name: str) -> bool:

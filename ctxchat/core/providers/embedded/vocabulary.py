@@ -46,7 +46,7 @@ class _Tokenizer(Value, frozen=True):
 
 
 class Vocabulary:
-    """Raises ValueError or msgspec.DecodeError for a tokenizer that it cannot carry over."""
+    """A tokenizer in GGUF's terms. Raises ValueError or DecodeError if GGUF cannot hold it."""
 
     def __init__(self, source: Path, size: int) -> None:
         data = (source / "tokenizer.json").read_bytes()

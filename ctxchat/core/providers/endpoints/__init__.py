@@ -1,0 +1,1 @@
+"""Where a provider is, and the key that opens it."""

@@ -11,6 +11,8 @@ _ENDPOINT = re.compile(r"/(chat/completions|responses|messages|models|api/(chat|
 
 
 class Address(Value, frozen=True):
+    """A base URL, with the parts that may be secret kept apart."""
+
     url: str  # fit to be shown: no password, query or trailing slash
     query: str = ""
     login: str = ""  # USER:PASSWORD

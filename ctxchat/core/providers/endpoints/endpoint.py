@@ -1,4 +1,4 @@
-"""Works out which provider a model's name means, where it is, and what opens it."""
+"""Works out a provider's address, key and headers from the settings and the environment."""
 
 import os
 from base64 import b64encode
@@ -6,10 +6,12 @@ from urllib.parse import urlsplit
 
 from msgspec import field
 
-from ctxchat.core.config.presets import COMPATIBLE, PRESETS, Preset, known_providers
+from ctxchat.core.config.presets import PRESETS, Preset, known_providers, main_provider
 from ctxchat.core.config.settings import ProviderSettings, Settings
-from ctxchat.core.errors import NoModelError, UsageError
+from ctxchat.core.errors import UsageError
 from ctxchat.core.messages import Value
+from ctxchat.core.providers.dialects import DIALECTS
+from ctxchat.core.providers.dialects.base import Dialect
 from ctxchat.core.providers.endpoints import keys
 from ctxchat.core.providers.endpoints.address import (
     Address,
@@ -19,11 +21,10 @@ from ctxchat.core.providers.endpoints.address import (
 )
 from ctxchat.core.threads import in_thread
 
-_FAMILIES = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
-_OLLAMA_PORT = 11434
-
 
 class Endpoint(Value, frozen=True):
+    """A provider's address, with the credentials that may be sent there."""
+
     provider: str
     preset: Preset
     address: Address
@@ -40,17 +41,19 @@ class Endpoint(Value, frozen=True):
         return self.preset.title
 
     @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.preset.quirks.dialect]
+
+    @property
     def loopback(self) -> bool:
         return is_loopback(urlsplit(self.address.url).hostname or "")
 
     def all_headers(self) -> dict[str, str]:
-        headers = {}
-        if self.preset.quirks.dialect == "anthropic":
-            headers["anthropic-version"] = "2023-06-01"
+        headers = dict(self.dialect.headers)
         if self.address.login:
             headers["authorization"] = f"Basic {b64encode(self.address.login.encode()).decode()}"
         if self.key:
-            name = self.preset.key_header.lower()
+            name = self.dialect.key_header or self.preset.key_header.lower()
             headers[name] = f"Bearer {self.key}" if name == "authorization" else self.key
         return headers | {name.lower(): value for name, value in self.headers.items()}
 
@@ -61,44 +64,10 @@ class Endpoint(Value, frozen=True):
         return keys.scrub(text, (self.key, password, *tokens, *arguments))
 
 
-def split_model(settings: Settings, model: str) -> tuple[str, str]:
-    """The provider and the model's name there; the name is empty if the server is to say."""
-    known, model = known_providers(settings), model.strip()
-    name = model.partition("/")[2]
-    if provider := _named_provider(settings, model):
-        return provider, name or known[provider].default_model
-    own = _own_provider(settings)
-    if own == COMPATIBLE:
-        return COMPATIBLE, model
-    if not model:
-        raise NoModelError("No model is chosen. Give one with --model PROVIDER/NAME.")
-    if provider := _family(model) or (None if name else own):
-        return provider, model
-    raise UsageError(
-        f"No provider is known for the model {model!r}. Write it as PROVIDER/NAME, with one of "
-        f"{', '.join(sorted(known))}, or give the server's address with --base-url."
-    )
-
-
-def _own_provider(settings: Settings) -> str | None:
-    """The provider that the top-level address and key variable belong to."""
-    unnamed = COMPATIBLE if settings.base_url else _family(settings.model)
-    return _named_provider(settings, settings.model) or unnamed
-
-
-def _named_provider(settings: Settings, model: str) -> str | None:
-    head = model.strip().partition("/")[0].lower()
-    return next((name for name in known_providers(settings) if name.lower() == head), None)
-
-
-def _family(model: str) -> str | None:
-    return next((to for start, to in _FAMILIES.items() if model.startswith(start)), None)
-
-
 async def find_endpoint(settings: Settings, provider: str) -> Endpoint:
     preset = known_providers(settings)[provider]
     section = settings.providers.get(provider, ProviderSettings())
-    own = provider == _own_provider(settings)
+    own = provider == main_provider(settings)
     given = (settings.base_url if own else "") or section.base_url
     address = _address(provider, preset, given or os.environ.get(preset.url_variable, "").strip())
     hosted = preset.hosted and preset.base_url in ("", address.url)
@@ -122,10 +91,11 @@ def _address(provider: str, preset: Preset, given: str) -> Address:
             f"The provider {provider!r} has no address. "
             f"Set {variable}--base-url or providers.{provider}.base_url."
         )
-    port = _OLLAMA_PORT if preset.quirks.dialect == "ollama" else None
-    address = parse_address(given or preset.base_url, port)
+    dialect = DIALECTS[preset.quirks.dialect]
+    address = parse_address(given or preset.base_url, dialect.default_port)
+    suffix = dialect.suffix or preset.suffix
     bare_host = preset.base_url.removesuffix(urlsplit(preset.base_url).path)
-    url = preset.base_url if address.url == bare_host else with_suffix(address.url, preset.suffix)
+    url = preset.base_url if address.url == bare_host else with_suffix(address.url, suffix)
     return Address(url, address.query, address.login)
 
 

@@ -5,8 +5,9 @@ import re
 from msgspec.structs import replace
 
 from ctxchat.core.config.presets import Quirks
-from ctxchat.core.providers.dialects.target import Target
+from ctxchat.core.messages import Effort, Message, Replay, Request
 from ctxchat.core.providers.errors.faults import Fault, first_number
+from ctxchat.core.providers.wire import encode
 
 _SIGNATURE = re.compile(
     r"signature|bound to a different conversation|encrypted.content"
@@ -33,9 +34,9 @@ def largest_cap(fault: Fault) -> int | None:
     return first_number(_LARGEST_CAP, fault.message) if _CAP_FIELD.search(fault.message) else None
 
 
-def adapted(fault: Fault, target: Target) -> Quirks:
-    """The same quirks if the refusal suggests nothing. Each change goes one way, so this ends."""
-    quirks, message = target.quirks, fault.message
+def adapted(fault: Fault, quirks: Quirks, model: str, effort: Effort | None) -> Quirks:
+    """The quirks that the refusal asks for. No change is ever undone, so the retries end."""
+    message = fault.message
     if "reasoning_content" in message:
         wanted = re.search(
             "missing|must be passed|must (have|carry|include)|required", message, re.I
@@ -51,7 +52,39 @@ def adapted(fault: Fault, target: Target) -> Quirks:
         return replace(quirks, marks_cache=False)
     if "tool_choice" in message:
         return replace(quirks, mutes_tools=False)
-    if _REASONING.search(message.replace(target.name, "")):
-        gentler = target.effort == "none" and not quirks.always_reasons
+    if _REASONING.search(message.replace(model, "")):
+        gentler = effort == "none" and not quirks.always_reasons
         return replace(quirks, always_reasons=True) if gentler else replace(quirks, reasoning="off")
     return quirks
+
+
+class Replays:
+    """Decides which signed reasoning goes back: the dialect's own, unless it was refused."""
+
+    def __init__(self) -> None:
+        self._refused: set[int] = set()
+
+    def refuse(self, request: Request) -> bool:
+        """Stops sending the request's replays. False if none was being sent.
+
+        It holds for later requests too, whose reasoning is signed on the prefix without them.
+        """
+        before = len(self._refused)
+        self._refused |= {_hash(message.replay) for message in request.messages if message.replay}
+        return len(self._refused) > before
+
+    def usable(self, request: Request, dialect: str) -> Request:
+        return replace(request, messages=tuple(self._kept(m, dialect) for m in request.messages))
+
+    def _kept(self, message: Message, dialect: str) -> Message:
+        replay = message.replay
+        if replay and (replay.dialect != dialect or self._was_refused(replay)):
+            return replace(message, replay=None)
+        return message
+
+    def _was_refused(self, replay: Replay) -> bool:
+        return bool(self._refused) and _hash(replay) in self._refused
+
+
+def _hash(replay: Replay) -> int:
+    return hash(encode(replay.items))

@@ -58,7 +58,7 @@ _NO_IMAGES = _any_of(
     r"unknown variant `image_url`|image_url is only supported|no endpoints .{0,20}support image",
 )
 _OUR_MISTAKE = _any_of(r"json\.exception|failed to parse|jinja")
-_PASSING = _any_of(r"overloaded|rate.?limit|server_error|api_error|timeout|unavailable")
+_TRANSIENT = _any_of(r"overloaded|rate.?limit|server_error|api_error|timeout|unavailable")
 _RETRY_DELAY = re.compile(r'"retryDelay": "(\d{1,9}(?:\.\d+)?)s"')
 
 
@@ -117,14 +117,14 @@ class Fault(Exception):
         return figures is not None and _number(figures[2]) > _number(figures[1])
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Whether the same request may succeed later."""
         if self.spent or self.above_rate or self.refuses_images:
             return False
         if (advice := self.headers.get("x-should-retry")) in ("true", "false"):
             return advice == "true"
         if self.status is None:
-            return bool(_PASSING.search(self.text))
+            return bool(_TRANSIENT.search(self.text))
         if self.status == 500:  # llama.cpp's status for a request that it cannot read
             return not _OUR_MISTAKE.search(self.text)
         return self.status in (408, 409, 429) or self.status > 500

@@ -1,0 +1,1 @@
+"""Sending a request, streaming its reply, and putting a failure into words."""

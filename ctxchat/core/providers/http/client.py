@@ -12,13 +12,14 @@ from contextlib import aclosing, asynccontextmanager
 from importlib import import_module
 from urllib.parse import urlsplit
 
+import anyio
 import httpx
 
 from ctxchat import __version__
 from ctxchat.core.errors import ProviderError, UsageError
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
-from ctxchat.core.providers.errors.explain import TransientError, quote, sentence
 from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.http.explain import TransientError, quote, sentence
 from ctxchat.core.providers.wire import LARGEST_EVENT, MalformedError, Shape, decode, encode
 
 _CONNECT_SECONDS = 10
@@ -29,7 +30,7 @@ _DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 
 
 class Client:
-    """It talks to one host and follows no redirect, so a key goes nowhere else."""
+    """The connection to one endpoint. It follows no redirect, so a key goes nowhere else."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -41,7 +42,8 @@ class Client:
             limits=httpx.Limits(keepalive_expiry=_IDLE_SECONDS),
         )
         self._http = httpx.AsyncClient(transport=transport, trust_env=False)
-        import_module("anyio._backends._asyncio")  # else the first request does it, on the loop
+        # This loads anyio's asyncio backend, which the first request would else do on the loop.
+        anyio.run(anyio.sleep, 0)
 
     async def close(self) -> None:
         await self._http.aclose()

@@ -1,6 +1,7 @@
 """Asks a server what it is, where its API lies and what it says about a model."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,21 +13,27 @@ from msgspec.structs import replace
 from ctxchat.core.errors import ProviderError, UsageError
 from ctxchat.core.events import Noticed, Working
 from ctxchat.core.messages import Value
+from ctxchat.core.providers.dialects.base import Server
+from ctxchat.core.providers.dialects.ollama import NEVER_CUT
 from ctxchat.core.providers.endpoints.address import candidates, root_of
-from ctxchat.core.providers.errors.explain import TransientError, explain_fault
 from ctxchat.core.providers.errors.faults import Fault
 from ctxchat.core.providers.http.client import Client
-from ctxchat.core.providers.models.facts import Facts, Server
-from ctxchat.core.providers.models.listing import dig, entries, facts_of, flag, size
+from ctxchat.core.providers.http.explain import TransientError, explain_fault
+from ctxchat.core.providers.models.facts import Facts
+from ctxchat.core.providers.models.listing import dig, entries, facts_of, flag, has, size
 from ctxchat.core.providers.wire import MalformedError
 
 Report = Callable[[Working | Noticed], None]
 
 _LOADING_SECONDS = 300
 _POLL_SECONDS = 0.25
+_OLLAMA_LOADING_SECONDS = 600
+_OLLAMA_WINDOW = 4096  # its own default
 
 
 class Found(Value, frozen=True):
+    """What a server turned out to be."""
+
     url: str  # the base of the API
     server: Server | None = None
     listing: Any = None  # None if the server gave none
@@ -56,7 +63,7 @@ async def survey(client: Client, report: Report, name: str = "") -> Found:
 async def _survey(client: Client, name: str) -> Found:
     url = client.endpoint.address.url
     root, bases = root_of(url), candidates(url)
-    if client.endpoint.preset.quirks.dialect == "ollama":
+    if client.endpoint.dialect.server == "ollama":
         return Found(root, "ollama", *await _probe(client, f"{root}/api/tags"))
     model = f"?model={quote(name, errors='replace')}" if name else ""
     routes = (*(f"{base}/models" for base in bases), f"{root}/props{model}", f"{root}/api/version")
@@ -129,12 +136,10 @@ def served_facts(found: Found, entry: Any) -> Facts:
 async def hosted_listing(client: Client, name: str = "") -> Any:
     """The vendor's list of models, or the part of it that is about the named one."""
     endpoint, headers = client.endpoint, {}
-    url = f"{endpoint.address.url}/models"
+    url = endpoint.address.url + endpoint.dialect.listing_path(name)
     if endpoint.provider == "gemini":  # only its native API states limits
         url = f"{endpoint.address.url.removesuffix('/openai')}/models?pageSize=1000"
         headers = {"x-goog-api-key": endpoint.key}
-    elif endpoint.preset.quirks.dialect == "anthropic":
-        url += f"/{quote(name, safe='', errors='replace')}" if name else "?limit=1000"
     try:
         listing: Any = await client.fetch(url, object, headers=headers)
     except Fault as fault:
@@ -142,3 +147,66 @@ async def hosted_listing(client: Client, name: str = "") -> Any:
     except MalformedError:
         raise TransientError(f"{url} sent no list of models.", "Check the network.") from None
     return [listing | {"id": name}] if dig(listing, "type") == "model" else listing
+
+
+async def ollama_facts(
+    client: Client, root: str, name: str, report: Report, *, window_chosen: bool
+) -> Facts:
+    """Ollama seldom serves a model with the window that it was trained for."""
+    shown = await _show(client, root, name)
+    info, can = dig(shown, "model_info"), dig(shown, "capabilities")
+    lengths = info.items() if isinstance(info, dict) else ()
+    trained = next((size(n) for key, n in lengths if key.endswith(".context_length")), None)
+    parameter = re.search(r"^num_ctx\s+(\d+)", str(dig(shown, "parameters")), re.MULTILINE)
+    window = size(parameter[1]) if parameter else None
+    if dig(shown, "remote_host"):  # a cloud model, which is never loaded here
+        window = window or trained
+    if not (window or window_chosen):
+        window = await _served(client, root, name) or await _load(client, root, name, report)
+    window = window or _OLLAMA_WINDOW
+    return Facts(
+        window=min(window, trained or window),
+        largest_window=trained,
+        tools=has(can, "tools"),
+        sees=has(can, "vision"),
+        reasons=has(can, "thinking"),
+        reasoning="off" if has(can, "thinking") is False else "effort",
+    )
+
+
+async def _show(client: Client, root: str, name: str) -> Any:
+    url = f"{root}/api/show"
+    try:
+        return await client.fetch(url, object, {"model": name})
+    except MalformedError:
+        return None
+    except Fault as fault:
+        if fault.status == 404 and "model" in fault.message:
+            raise ProviderError(
+                f"Ollama at {root} has no model {name!r}. Fetch it with `ollama pull {name}`, "
+                "or choose another with /model.",
+                status=404,
+            ) from None
+        if fault.status == 404:
+            return None
+        raise explain_fault(fault, client.endpoint, url) from None
+
+
+async def _served(client: Client, root: str, name: str) -> int | None:
+    with suppress(Fault, MalformedError):
+        loaded = entries(await client.fetch(f"{root}/api/ps", object))
+        return size(dig(loaded.get(name) or loaded.get(f"{name}:latest"), "context_length"))
+    return None
+
+
+async def _load(client: Client, root: str, name: str, report: Report) -> int | None:
+    """Ollama picks a window to suit the machine, and tells it only once the model is loaded."""
+    report(Working(f"Loading {name}"))
+    try:
+        body = {"model": name, "stream": False, **NEVER_CUT}
+        await client.fetch(f"{root}/api/generate", object, body, seconds=_OLLAMA_LOADING_SECONDS)
+    except (Fault, MalformedError):
+        return None  # the first request will name the cause
+    finally:
+        report(Working(""))
+    return await _served(client, root, name)

@@ -1,7 +1,5 @@
 """What is known about a model, and how the sources of that rank."""
 
-from typing import Literal
-
 from msgspec.structs import asdict, replace
 
 from ctxchat.core.budget.limits import Limits, LimitSource
@@ -11,11 +9,9 @@ from ctxchat.core.messages import Value
 
 ASSUMED_WINDOW = 8192
 
-Server = Literal["llama.cpp", "ollama", "lmstudio", "vllm"]
-
 
 class Facts(Value, frozen=True):
-    """None is for what nobody has said."""
+    """What one source says about a model. None means that it does not say."""
 
     window: int | None = None
     max_input: int | None = None
@@ -47,6 +43,8 @@ class Learned(Value, frozen=True):
 
 
 class Chosen(Value, frozen=True):
+    """The limits in the user's settings."""
+
     window: int | None = None
     reserve: int | None = None
 

@@ -1,4 +1,4 @@
-"""One model at one address: all that is known of it, and what it teaches as it is used."""
+"""One model at one address: its limits and abilities, which refusals may correct."""
 
 import re
 
@@ -8,10 +8,11 @@ from ctxchat.core.budget.limits import Limits
 from ctxchat.core.budget.model import Model
 from ctxchat.core.config.presets import Quirks
 from ctxchat.core.errors import ContextOverflowError
+from ctxchat.core.providers.dialects import DIALECTS
+from ctxchat.core.providers.dialects.base import Dialect, Server
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
 from ctxchat.core.providers.models import limits_cache
-from ctxchat.core.providers.models.counting import Counter
-from ctxchat.core.providers.models.facts import Chosen, Facts, Learned, Server, rank_limits
+from ctxchat.core.providers.models.facts import Chosen, Facts, Learned, rank_limits
 from ctxchat.core.providers.models.table import look_up
 
 _MISTRAL = re.compile("[sx]tral", re.IGNORECASE)  # its chat template checks ids, wherever it runs
@@ -20,6 +21,8 @@ _STEP_DOWN = 0.75  # of a refused request's size, where the refusal names no lim
 
 
 class Profile:
+    """Merges what the server, the settings, the table and past refusals say about one model."""
+
     def __init__(
         self,
         endpoint: Endpoint,
@@ -28,17 +31,22 @@ class Profile:
         server: Server | None,
         stated: Facts,
         chosen: Chosen,
+        learned: Learned,
     ) -> None:
         self.endpoint, self.url, self.name, self.server = endpoint, url, name, server
         self._stated, self._chosen, self._table = stated, chosen, _tabled(name, server)
         self.facts = stated.over(self._table)
-        self._learned = limits_cache.load(url, name).learned
+        self._learned = learned
         if self._learned.stated != stated.window:
             self._forget()
         self.quirks = self._quirks()
-        self.counter = self._counter()
+        self.counts = endpoint.preset.counts and self.dialect.can_count(server)
         self.tools = self.facts.tools is not False
         self.sees = self.facts.sees is not False
+
+    @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.quirks.dialect]
 
     @property
     def local(self) -> bool:
@@ -55,7 +63,7 @@ class Profile:
             address=self.url,
             limits=self.limits,
             encoding=self.facts.encoding,
-            counter=self.counter and ("local" if near else "remote"),
+            counter=("local" if near else "remote") if self.counts else None,
             tools=self.tools,
             images=(self.facts.images or "patches") if self.sees else None,
             needs_reasoning=self.quirks.needs_reasoning,
@@ -85,15 +93,14 @@ class Profile:
         if quirks.needs_reasoning and not self.quirks.needs_reasoning:
             self._remember(replace(self._learned, needs_reasoning=True))
         self.quirks = quirks
-        self.counter = self.counter and self._counter()
+        self.counts = self.counts and self.dialect.can_count(self.server)
 
     def _remember(self, learned: Learned) -> None:
         self._learned = learned
-        record = limits_cache.load(self.url, self.name)
-        limits_cache.save(replace(record, learned=replace(learned, max_input=None)))
+        limits_cache.update(self.url, self.name, learned=replace(learned, max_input=None))
 
     def _forget(self) -> None:
-        """What was learned held for another figure of the server's."""
+        """The server states a new window, so what was learned under the old one is void."""
         if self._learned == Learned():
             self._learned = Learned(self._stated.window)
         else:
@@ -105,30 +112,19 @@ class Profile:
             quirks = Quirks("ollama")
         elif self.server and self.endpoint.provider == "openai":
             quirks = Quirks()  # OPENAI_BASE_URL names a local server, whose best API this is
-        if self.server == "llama.cpp" and quirks.dialect == "chat":
-            quirks = replace(quirks, extra={"return_progress": True})
         if self.endpoint.provider == "openrouter" and self.name.startswith("anthropic/"):
             quirks = replace(quirks, extra=quirks.extra | {"cache_control": {"type": "ephemeral"}})
-        if facts.reasoning and quirks.reasoning == "effort":
-            chat_only = facts.reasoning == "template" and quirks.dialect != "chat"
-            misplaced = chat_only or (facts.reasoning == "budget" and quirks.dialect != "anthropic")
-            quirks = quirks if misplaced else replace(quirks, reasoning=facts.reasoning)
+        dialect = DIALECTS[quirks.dialect]
+        if quirks.reasoning == "effort" and facts.reasoning in dialect.reasoning_styles:
+            quirks = replace(quirks, reasoning=facts.reasoning)
         needs = quirks.needs_reasoning or facts.needs_reasoning or self._learned.needs_reasoning
         return replace(
             quirks,
             always_reasons=quirks.always_reasons or bool(facts.always_reasons),
-            needs_reasoning=needs and quirks.dialect == "chat" and quirks.reasoning != "openrouter",
+            needs_reasoning=needs
+            and dialect.returns_reasoning
+            and quirks.reasoning != "openrouter",
         )
-
-    def _counter(self) -> Counter | None:
-        match self.quirks.dialect, self.server:
-            case "chat", "llama.cpp" | "vllm" as server:
-                return server
-            case "anthropic", _:
-                return "anthropic"
-            case "responses", None if self.endpoint.provider != "azure":
-                return "responses"
-        return None
 
 
 def _tabled(name: str, server: Server | None) -> Facts:

@@ -1,8 +1,15 @@
-"""Reads a fast stream in batches, since each read and each delta costs far more than its bytes."""
+"""Sends one request and streams its reply, with no second try."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from ctxchat.core.events import ReasoningDelta, TextDelta, Working
+from ctxchat.core.messages import Purpose, Reply
+from ctxchat.core.providers.dialects.reader import Reader
+from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.http.client import Client
+from ctxchat.core.providers.wire import MalformedError
 
 _PAUSE = 0.016  # the most that anything is held back
 _CATCH_UP = 0.002  # for reading what gathered during a pause
@@ -10,8 +17,31 @@ _UNPACED = 16  # batches at the start, so that a short reply is never held back
 _BULK = 16_384  # a batch of this many bytes shows that more is waiting
 
 
-class Batches:
-    """`async with Batches(chunks) as batches`, then `await batches.next()` until it is empty."""
+async def exchange(
+    client: Client, url: str, body: object, reader: Reader, purpose: Purpose, silence: float
+) -> AsyncGenerator[TextDelta | ReasoningDelta | Working | Reply, None]:
+    """The connection is back in its pool, or closed, before the reply is given."""
+    failure: Exception | None = None
+    async with client.stream(url, body, purpose, silence) as chunks, _Batches(chunks) as batches:
+        while not (reader.closed or failure) and (batch := await batches.next()):
+            try:
+                reader.feed(batch)
+            except (Fault, MalformedError) as error:
+                failure = error  # what came before it in this batch is still shown
+            for delta in reader.take():
+                yield delta
+        if failure:
+            raise failure
+        await batches.drain()
+    if not reader.closed:
+        reader.finish()
+    for delta in reader.take(last=True):
+        yield delta
+    yield reader.reply()
+
+
+class _Batches:
+    """Reads a fast stream in batches, since each read and delta costs far more than its bytes."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
         self._chunks = chunks
@@ -19,7 +49,7 @@ class Batches:
         self._arrived, self._reading = asyncio.Event(), asyncio.Event()
         self._batches, self._hurried, self._last = 0, False, 0.0
 
-    async def __aenter__(self) -> "Batches":
+    async def __aenter__(self) -> "_Batches":
         self._reading.set()
         self._pump = asyncio.create_task(self._gather())
         self._pump.add_done_callback(lambda _: self._arrived.set())

@@ -1,4 +1,4 @@
-"""Words a provider's failure for the user: the cause, and the next step."""
+"""Turns a provider's failure into a message for the user, with the cause and the next step."""
 
 from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
@@ -10,7 +10,7 @@ _LONGEST_QUOTE = 400
 
 
 class TransientError(ProviderError):
-    """Worth another try, after `wait` seconds if the provider named a time."""
+    """A failure that is worth another try, after `wait` seconds if the provider named a time."""
 
     def __init__(
         self, reason: str, advice: str, *, status: int | None = None, wait: float | None = None
@@ -27,7 +27,7 @@ def explain_fault(fault: Fault, endpoint: Endpoint, url: str) -> ProviderError:
         return ContextOverflowError(reason, limit=fault.limit, tokens=fault.tokens)
     if fault.refuses_tools:
         return ToolsUnsupportedError(reason, status=fault.status)
-    if not fault.passing:
+    if not fault.transient:
         return ProviderError(f"{reason} {_advice(fault, endpoint, url)}", status=fault.status)
     wait = fault.wait
     when = f"in {wait:,.0f} s" if wait and wait >= 1 else "later"
@@ -72,7 +72,7 @@ def explain_malformed(error: MalformedError, endpoint: Endpoint, url: str) -> Pr
 
 
 def quote(text: str, endpoint: Endpoint) -> str:
-    """Keys go before the text is shortened, so that no part of one is left."""
+    """A server's text, fit to show. Keys are hidden before it is cut, so no part of one is left."""
     return visible(one_line(endpoint.scrub(text), _LONGEST_QUOTE)) or "no reason given"
 
 
