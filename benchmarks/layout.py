@@ -6,22 +6,26 @@ Each stream arrives 200 characters a frame at 120x40. A flat cost shows as equal
 first and the last quarter of its frames. Every case is also run at ten times its usual size.
 """
 
+import asyncio
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from ctxchat.core.entries import AssistantMessage, Entry, UserMessage
 from ctxchat.core.events import EntryLogged, TextDelta
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.store import Store
-from ctxchat.ui.transcript.flow import Flow
+from ctxchat.ui.transcript.history import when_ready
 from ctxchat.ui.transcript.layout import lay_out
+from ctxchat.ui.transcript.timeline import Timeline
 from ctxchat.ui.transcript.viewport import Viewport
 
 FRAME = 200
+_RUNNER = asyncio.Runner()
 
 
 def repeated(template: str, count: int) -> str:
@@ -55,15 +59,15 @@ def session_of(entries: list[Entry]) -> Iterator[StoredSession]:
 
 
 def view_of(session: StoredSession) -> Viewport:
-    viewport = Viewport(Flow(session))
+    viewport = Viewport(Timeline(session))
     viewport.resize(120, 40)
     return viewport
 
 
 def milliseconds(viewport: Viewport, action: Callable[..., object], *arguments: object) -> float:
     began = time.process_time()
-    action(*arguments)
-    viewport.rows()
+    _RUNNER.run(when_ready(partial(action, *arguments)))
+    _RUNNER.run(when_ready(viewport.rows))
     return (time.process_time() - began) * 1000
 
 

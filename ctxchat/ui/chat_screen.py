@@ -164,7 +164,11 @@ class ChatScreen(BareScreen, inherit_bindings=False):
             self.hints.flash(f"{cleared}Ctrl+C again to quit.", "info", QUIT_WINDOW)
 
     def action_copy(self, block: str = "") -> None:
-        answer, blocks = self.transcript.last_answer(), self.transcript.code_blocks()
+        self.run_worker(self._copy_answer(block))
+
+    async def _copy_answer(self, block: str) -> None:
+        answer = await self.transcript.last_answer()
+        blocks = await self.transcript.code_blocks() if block else []
         if not answer:
             self.hints.flash("There is no answer to copy yet.", "warning")
         elif not block:

@@ -1,16 +1,18 @@
 """The work done depends on what is in view, not on the size of the session."""
 
+import asyncio
 import gc
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from ctxchat.core import entries as e
 from ctxchat.core import events
-from ctxchat.ui.transcript.flow import Flow
 from ctxchat.ui.transcript.layout import lay_out
 from ctxchat.ui.transcript.lines import Line
 from ctxchat.ui.transcript.pieces import Piece
+from ctxchat.ui.transcript.timeline import Timeline
 from ctxchat.ui.transcript.viewport import Viewport
 from tests.support.transcripts import ANSWER, Stage
 
@@ -20,12 +22,20 @@ class MadeUpLog:
 
     def __init__(self, length):
         self.last_seq, self.reads = length, 0
+        self.entries_read, self.threads, self.free = 0, set(), threading.Event()
+        self.free.set()
 
     def entries(self, kinds):
         return []
 
-    def entry(self, seq):
+    def before(self, seq, limit):
         self.reads += 1
+        self.entries_read += limit
+        self.threads.add(threading.current_thread())
+        self.free.wait(10)
+        return [self._entry(n) for n in range(seq - limit, seq)]
+
+    def _entry(self, seq):
         if seq % 2:
             return e.UserMessage(f"Question {seq}", seq=seq)
         return e.AssistantMessage(f"Answer {seq}\n\n{ANSWER}", seq=seq)
@@ -42,11 +52,40 @@ async def work_to_open_and_stream(length):
         await pilot.pause()
         app.transcript.page(-1)
         await pilot.pause()
+    assert log.entries_read < 50
     return log.reads, lay_out.cache_info().misses
 
 
 async def test_ten_thousand_messages_cost_what_ten_do():
     assert await work_to_open_and_stream(10_000) == await work_to_open_and_stream(10)
+
+
+async def test_moves_wait_in_order_for_a_busy_log_while_the_event_loop_goes_on():
+    log = MadeUpLog(10_000)
+    app = Stage(log)
+    async with app.run_test() as pilot:
+        log.free.clear()
+        app.transcript.to_top()
+        for _ in range(70):
+            app.transcript.jump(1)
+        while log.reads < 2:
+            await asyncio.sleep(0.01)
+        assert "Durability" in app.text()
+        log.free.set()
+        await pilot.pause()
+        assert "Question 71" in app.rows()[1]
+    assert threading.current_thread() not in log.threads
+
+
+async def test_entries_far_from_the_view_are_forgotten():
+    app = Stage(MadeUpLog(1000))
+    async with app.run_test() as pilot:
+        for _ in range(12):
+            for _ in range(50):
+                app.transcript.jump(-1)
+            await pilot.pause()
+        assert len(app.transcript._viewport.timeline.history._entries) < 250
+        assert (await app.transcript.last_answer()).startswith("Answer 1000")
 
 
 async def test_only_the_visible_end_of_a_huge_answer_is_laid_out(session):
@@ -63,7 +102,7 @@ def test_memory_stays_flat():
         gc.collect()
         return sum(isinstance(thing, Piece | Line) for thing in gc.get_objects())
 
-    viewport, counts = Viewport(Flow(MadeUpLog(0))), []
+    viewport, counts = Viewport(Timeline(MadeUpLog(0))), []
     for seq in range(1, 1501):
         viewport.take(events.TextDelta(f"Answer {seq}"))
         viewport.take(events.EntryLogged(e.AssistantMessage(f"Answer {seq}", seq=seq)))
@@ -84,7 +123,7 @@ async def test_a_delta_repaints_one_row_and_then_nothing_runs(session, monkeypat
         app.transcript.show(events.TextDelta(" three"))
         await pilot.pause(0.2)
         assert [(region.height, how) for (region,), how in repainted] == [(1, {})]
-        assert app.transcript._pace._timer is None
+        assert app.transcript._frame_timer._timer is None
 
 
 EMPTY_START = """

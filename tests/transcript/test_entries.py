@@ -1,4 +1,4 @@
-"""How each kind of entry looks on screen."""
+"""How each kind of entry styles on screen."""
 
 import re
 import typing
@@ -196,9 +196,9 @@ async def test_a_reply_that_was_not_saved_can_be_copied_until_a_newer_one_comes(
     async with app.run_test():
         app.transcript.show(events.TextDelta("Sow kale"))
         app.transcript.show(events.TurnEnded("error", session.id))
-        assert app.transcript.last_answer() == "Sow kale"
+        assert await app.transcript.last_answer() == "Sow kale"
         app.transcript.show(events.EntryLogged(session.append(e.AssistantMessage("Later"))))
-        assert app.transcript.last_answer() == "Later"
+        assert await app.transcript.last_answer() == "Later"
 
 
 @pytest.mark.parametrize("width", range(-3, 13))

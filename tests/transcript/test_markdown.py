@@ -1,4 +1,4 @@
-"""What Markdown looks like at a width."""
+"""What Markdown styles like at a width."""
 
 import re
 
@@ -10,8 +10,7 @@ from rich.cells import cell_len
 from ctxchat.core.text import visible
 from ctxchat.ui.transcript.layout import lay_out
 from ctxchat.ui.transcript.markdown.document import Document
-from ctxchat.ui.transcript.pieces import code_blocks, text_of
-from ctxchat.ui.transcript.runs import LIMIT
+from ctxchat.ui.transcript.pieces import LIMIT, code_blocks, text_of
 
 
 def lines(text, width=40):
@@ -22,8 +21,8 @@ def rows(text, width=40):
     return [line.text[2:].rstrip() for line in lines(text, width)]
 
 
-def looks(text):
-    return {s.text.strip(): s.look.split() for line in lines(text, 80) for s in line.spans}
+def styles(text):
+    return {s.text.strip(): s.style.split() for line in lines(text, 80) for s in line.spans}
 
 
 def links(text):
@@ -55,7 +54,7 @@ def test_blocks(text, expected):
 
 
 def test_emphasis_nests():
-    found = looks("**a *b*** ~~c~~ `d`")
+    found = styles("**a *b*** ~~c~~ `d`")
     assert [found[key] for key in "abcd"] == [
         ["bold"],
         ["bold", "italic"],
@@ -93,14 +92,14 @@ def test_a_table_with_too_many_columns_becomes_fields():
 def test_code_is_labelled_and_coloured():
     text = "```python\ndef f(): return 'x'\n```"
     assert rows(text)[0].split() == ["python", "copy"]
-    assert "keyword" in looks(text)["def"]
-    assert "string" in looks(text)["'x'"]
+    assert "keyword" in styles(text)["def"]
+    assert "string" in styles(text)["'x'"]
 
 
 def test_a_long_string_keeps_its_colour_over_blank_lines():
     text = '```py\nx = """\n' + "words\n\n" * 20 + 'last\n"""\nimport os\n```'
-    assert "string" in looks(text)["last"]
-    assert "keyword" in looks(text)["import"]
+    assert "string" in styles(text)["last"]
+    assert "keyword" in styles(text)["import"]
 
 
 def test_code_blocks_are_exact():
@@ -134,7 +133,7 @@ def test_a_megabyte_line_is_cut_into_small_pieces(unit):
     text = unit * (1_000_000 // len(unit)) + "."
     pieces = Document(text).pieces
     assert max(len(text_of(piece)) for piece in pieces) <= LIMIT
-    assert "".join(piece.joint + text_of(piece) for piece in pieces) == "\n" + text
+    assert "".join(piece.separator + text_of(piece) for piece in pieces) == "\n" + text
 
 
 FRAGMENTS = [

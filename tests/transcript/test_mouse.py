@@ -59,6 +59,19 @@ async def test_a_selection_can_reach_beyond_the_view(session):
         assert app.screen.get_selected_text() == "\n".join(lines[10:])
 
 
+async def test_a_selection_can_span_a_jump_over_entries_that_were_never_in_view(session):
+    for number in range(150):
+        session.append(e.AssistantMessage(f"row {number:03}"))
+    app = Stage(session)
+    async with app.run_test() as pilot:
+        await pilot.mouse_down(offset=(40, app.at("row 149")[1]))
+        app.transcript.to_top()
+        await pilot.pause()
+        await pilot.hover(offset=app.at("row 001"))
+        await pilot.pause()
+        assert app.screen.get_selected_text().count("row") == 149
+
+
 async def test_two_clicks_select_a_word_and_three_a_paragraph(session):
     paragraph = "Open 文件 src/a_b.py, " + "then go on " * 12 + "to the end."
     app = answering(session, f"Before\n\n{paragraph}\n\nAfter")
@@ -74,7 +87,7 @@ async def test_the_copy_label_gives_its_own_block(session):
     async with app.run_test() as pilot:
         await pilot.click(offset=(app.at("copy")[0], app.at("python")[1]))
         assert app.copied == [CODE]
-        assert app.transcript.code_blocks() == ["ls", CODE]
+        assert await app.transcript.code_blocks() == ["ls", CODE]
 
 
 async def test_only_web_links_open(session):

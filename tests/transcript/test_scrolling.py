@@ -41,7 +41,7 @@ async def test_the_view_holds_still_when_scrolled_up_and_follows_again_at_the_en
         app.transcript.show(events.EntryLogged(session.append(e.Pinned("meanwhile"))))
         await pilot.pause()
         assert body(app) == held
-        text = app.transcript.last_answer() + "- item 200."
+        text = await app.transcript.last_answer() + "- item 200."
         app.transcript.show(events.EntryLogged(session.append(e.AssistantMessage(text))))
         await pilot.pause()
         assert body(app) == held
@@ -51,7 +51,7 @@ async def test_the_view_holds_still_when_scrolled_up_and_follows_again_at_the_en
 
 
 async def test_the_first_token_and_the_finished_answer_wait_for_no_timer(session, monkeypatch):
-    monkeypatch.setattr("ctxchat.ui.transcript.pace.QUICK", 600)
+    monkeypatch.setattr("ctxchat.ui.transcript.live.QUICK", 600)
     app = Stage(session)
     async with app.run_test() as pilot:
         app.transcript.show(events.TextDelta("Hel"))
@@ -75,6 +75,7 @@ async def test_a_streamed_answer_looks_the_same_when_reopened(session):
         await pilot.pause()
         streamed = app.transcript.render_lines(app.transcript.size.region)
         app.transcript.open(session)
+        await pilot.pause()
         assert app.transcript.render_lines(app.transcript.size.region) == streamed
 
 
@@ -146,12 +147,12 @@ async def test_find_goes_back_from_the_newest_match_and_wraps(session):
     app = Stage(session)
     async with app.run_test() as pilot:
         for text, rank in [("[four]", 3), ("three", 2), ("two", 2), ("one", 1), ("[four]", 3)]:
-            assert app.transcript.find("Needle", -1) == (rank, 3)
+            assert await app.transcript.find("Needle", -1) == (rank, 3)
             await pilot.pause()
             x, y = app.at(f" {text}")
             assert app.screen.get_style_at(x - 1, y).bold
-        assert app.transcript.find("[(absent", 1) == (0, 0)
-        assert app.transcript.find("", 0) == (0, 0)
+        assert await app.transcript.find("[(absent", 1) == (0, 0)
+        assert await app.transcript.find("", 0) == (0, 0)
         await pilot.pause()
         assert not app.screen.get_style_at(x - 1, y).bold
 
@@ -171,5 +172,5 @@ async def test_typing_a_search_reads_the_log_once(session, monkeypatch):
         read, after = [], session.after
         monkeypatch.setattr(session, "after", lambda *at: read.append(after(*at)) or read[-1])
         for text in ("q", "qu", "question 7", "quest"):
-            assert app.transcript.find(text, -1)[1]
+            assert (await app.transcript.find(text, -1))[1]
         assert sum(map(len, read)) == session.last_seq

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from ctxchat.ui.transcript import messages, runs
+from ctxchat.ui.transcript import messages, pieces
 from ctxchat.ui.transcript.layout import lay_out
-from ctxchat.ui.transcript.live import LiveReply
+from ctxchat.ui.transcript.live import StreamingReply
 from ctxchat.ui.transcript.markdown import document
 from ctxchat.ui.transcript.markdown.document import Document
 from ctxchat.ui.transcript.pieces import text_of
@@ -32,7 +32,7 @@ def random_markdown(rng):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Short texts then take the paths that only long ones would."""
-    monkeypatch.setattr(runs, "LIMIT", 16)
+    monkeypatch.setattr(pieces, "LIMIT", 16)
     monkeypatch.setattr(document, "_LONG_LINE", 6)
 
 
@@ -85,7 +85,7 @@ def test_the_work_for_a_chunk_does_not_grow(shape, monkeypatch):
         work[-1] += sum(len(text_of(piece)) for piece in set(streamed.pieces[-20:]) - before)
     quarter = len(work) // 4
     assert sum(work[-quarter:]) < 1.25 * sum(work[:quarter])
-    assert max(work) < 2 * runs.LIMIT
+    assert max(work) < 2 * pieces.LIMIT
     monkeypatch.undo()
     assert streamed.pieces == Document(text).pieces
     assert lay_out.cache_info().misses == 0, "nothing is laid out until it is in view"
@@ -96,7 +96,7 @@ def test_the_work_for_a_chunk_does_not_grow(shape, monkeypatch):
     [("Options:", "\n-"), ("```\ncode", "\n``"), ("Sizes:", "\n\n| a | b |\n|--")],
 )
 def test_half_a_marker_waits_for_the_rest_but_is_never_lost(start, rest):
-    reply = LiveReply()
+    reply = StreamingReply()
     reply.said.write(start)
     before = reply.pieces(lambda _: False)
     reply.said.write(rest)

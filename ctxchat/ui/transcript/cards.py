@@ -1,4 +1,4 @@
-"""The pieces of any entry, and the look of those that are no message or tool call."""
+"""The pieces of any entry. Messages and tool calls are drawn by their own modules."""
 
 import time
 from collections.abc import Iterable
@@ -10,13 +10,30 @@ from ctxchat.ui.theme import OUTCOME_SYMBOLS
 from ctxchat.ui.transcript import messages, tools
 from ctxchat.ui.transcript.folds import INSIDE, IsOpen, folded, numbered, plain, quiet, sign
 from ctxchat.ui.transcript.lines import Span, Spans
-from ctxchat.ui.transcript.pieces import GAP, INDENT, Piece, Rule, Words
+from ctxchat.ui.transcript.pieces import GAP, INDENT, Piece, PlainText, Rule, words
 
 _LEVELS: dict[e.Level, tuple[Spans, str]] = {
     "info": (sign("·", "muted"), "muted"),
     "warning": (sign("!", "degraded bold"), "degraded"),
     "error": (sign("✗", "failed"), "failed"),
 }
+_TIPS = (
+    ("@path", "attach a file, PDF or image"),
+    ("!command", "run it and add its output to the chat"),
+    ("/model", "choose a model"),
+    ("/session", "go back to an earlier chat"),
+    ("/help", "all commands and keys"),
+)
+_NAME = (Span("ctxchat", "heading"), Span("  a chat that never runs out of context", "muted"))
+
+WELCOME = [
+    GAP,
+    Piece(PlainText(_NAME), sign("●", "assistant")),
+    GAP,
+    Piece(words("Type a message below and press Enter.")),
+    GAP,
+    *(Piece(PlainText((Span(f"{key:<10}", "user"), Span(use, "muted")))) for key, use in _TIPS),
+]
 
 
 def card(entry: e.Entry, is_open: IsOpen) -> list[Piece]:
@@ -52,8 +69,8 @@ def markdown(text: str, marker: Spans = INDENT) -> list[Piece]:
 
 
 def notice(text: str, level: e.Level) -> list[Piece]:
-    first, look = _LEVELS[level]
-    return [GAP, *plain(text, look, first, INDENT)]
+    first, style = _LEVELS[level]
+    return [GAP, *plain(text, style, first, INDENT)]
 
 
 def report(text: str) -> list[Piece]:
@@ -65,7 +82,7 @@ def _passages(passages: Iterable[e.Passage]) -> list[Piece]:
     pieces = []
     for passage in passages:
         origin = quiet(f"#{passage.seq}", passage.speaker, _date(passage.at))
-        pieces += [Piece(Words((origin,)), INSIDE, INSIDE), *plain(passage.text)]
+        pieces += [Piece(PlainText((origin,)), INSIDE, INSIDE), *plain(passage.text)]
     return pieces
 
 
@@ -74,11 +91,11 @@ def _date(at: float) -> str:
 
 
 def _compression(entry: e.Compression, is_open: IsOpen) -> list[Piece]:
-    look, headline = entry.state, HEADLINES[entry.state]
-    edge = sign("┃", look)
-    rest = Span(describe(entry).removeprefix(headline), look)
-    head = Words((Span(headline, f"{look} bold"), rest))
-    pieces = [Piece(head, sign(OUTCOME_SYMBOLS[entry.state], f"{look} bold"), edge)]
+    style, headline = entry.state, HEADLINES[entry.state]
+    edge = sign("┃", style)
+    rest = Span(describe(entry).removeprefix(headline), style)
+    head = PlainText((Span(headline, f"{style} bold"), rest))
+    pieces = [Piece(head, sign(OUTCOME_SYMBOLS[entry.state], f"{style} bold"), edge)]
     if entry.left:
         pieces += plain("Left the view: " + "; ".join(entry.left), "muted", edge, edge)
     if digest := entry.digest:
@@ -100,4 +117,4 @@ def _digest(digest: e.Digest, edge: Spans) -> list[Piece]:
     }
     if lists := "\n".join(f"{name}: {items}" for name, items in kept.items() if items):
         pieces += [GAP, *plain(lists, "muted", INDENT, INDENT)]
-    return [Piece(p.body, edge + p.first, edge + p.rest, p.joint) for p in pieces]
+    return [Piece(p.body, edge + p.first, edge + p.rest, p.separator) for p in pieces]

@@ -6,27 +6,26 @@ from functools import partial
 from msgspec.structs import replace
 
 from ctxchat.core.text import one_line
-from ctxchat.ui.transcript.lines import Span, Spans, trim
-from ctxchat.ui.transcript.pieces import INDENT, Piece, Words, words
-from ctxchat.ui.transcript.runs import pieces_of, prose_runs
+from ctxchat.ui.transcript.lines import Span, Spans, decoration
+from ctxchat.ui.transcript.pieces import INDENT, Piece, PlainText, pieces_of, prose_runs, words
 
 IsOpen = Callable[[str], bool]  # given the name of a part of the entry
-INSIDE: Spans = (trim("  "), trim("│ ", "faint"))
+INSIDE: Spans = (decoration("  "), decoration("│ ", "faint"))
 
 
-def sign(symbol: str, look: str) -> Spans:
-    return (trim(f"{symbol} ", look),)
+def sign(symbol: str, style: str) -> Spans:
+    return (decoration(f"{symbol} ", style),)
 
 
-def plain(text: str, look: str = "", first: Spans = INSIDE, rest: Spans = INSIDE) -> list[Piece]:
+def plain(text: str, style: str = "", first: Spans = INSIDE, rest: Spans = INSIDE) -> list[Piece]:
     lines = text.replace("\r\n", "\n").split("\n")
-    return pieces_of(prose_runs(lines), partial(words, look=look), first, rest)
+    return pieces_of(prose_runs(lines), partial(words, style=style), first, rest)
 
 
-def tail(text: str, rows: int, look: str = "muted") -> list[Piece]:
+def tail(text: str, rows: int, style: str = "muted") -> list[Piece]:
     """The last lines, a row each, so that the block keeps its height."""
     lines = text[-2000:].strip("\r\n").splitlines()[-rows:]
-    return [Piece(Words((Span(line, look),), one_row=True), INSIDE) for line in lines]
+    return [Piece(PlainText((Span(line, style),), one_row=True), INSIDE) for line in lines]
 
 
 def folded(
@@ -36,8 +35,8 @@ def folded(
     inside: Callable[[], list[Piece]],
     first: Spans = INDENT,
 ) -> list[Piece]:
-    arrow = trim("▾ " if is_open(name) else "▸ ", "muted")
-    head = Piece(Words((arrow, *title), one_row=True), first, fold=name)
+    arrow = decoration("▾ " if is_open(name) else "▸ ", "muted")
+    head = Piece(PlainText((arrow, *title), one_row=True), first, fold=name)
     return [head, *inside()] if is_open(name) else [head]
 
 

@@ -4,11 +4,11 @@ from functools import cache, lru_cache
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
-from pygments.token import Token, _TokenType
+from pygments.token import Token
 
 from ctxchat.ui.transcript.lines import Span
 
-_LOOKS = {
+_STYLES: dict[tuple[str, ...], str] = {
     Token.Comment: "comment",
     Token.Comment.Preproc: "keyword",
     Token.Keyword: "keyword",
@@ -34,19 +34,19 @@ _LOOKS = {
 _ALIASES = {"yml": "yaml", "jsonc": "json", "htm": "html", "h": "c", "patch": "diff"}
 
 
-def highlight(code: str, language: str, ground: str) -> list[Span]:
+def highlight(code: str, language: str, background: str) -> list[Span]:
     """Spans that join to exactly `code`. An unknown language is never guessed at."""
     lexer = _lexer(language.lower())
     if lexer is None:
-        return [Span(code, ground)]
+        return [Span(code, background)]
     spans = []
     start = end = 0
-    current = ground
+    current = background
     # Only the tokens' lengths are used, so a lexer that drops or adds text cannot alter the code.
     for _, token, text in lexer.get_tokens_unprocessed(code + "\n"):
-        if (look := _look(token, ground)) != current and text != " ":
+        if (style := _style_of(token, background)) != current and text != " ":
             spans.append(Span(code[start:end], current))
-            start, current = end, look
+            start, current = end, style
         end += len(text)
     spans.append(Span(code[start:], current))
     return [span for span in spans if span.text]
@@ -62,7 +62,7 @@ def _lexer(language: str) -> Lexer | None:
 
 
 @cache
-def _look(token: _TokenType, ground: str) -> str:
-    if token in _LOOKS:
-        return f"{ground} {_LOOKS[token]}"
-    return _look(token.parent, ground) if token.parent else ground
+def _style_of(token: tuple[str, ...], background: str) -> str:
+    if token in _STYLES:
+        return f"{background} {_STYLES[token]}"
+    return _style_of(token[:-1], background) if token else background

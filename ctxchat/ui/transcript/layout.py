@@ -4,11 +4,11 @@ from functools import lru_cache
 from typing import assert_never
 
 from ctxchat.ui.transcript import pieces as p
-from ctxchat.ui.transcript.lines import Line, Span, Spans, clip, cut, trim, width_of, wrap
+from ctxchat.ui.transcript.lines import Line, Span, Spans, clip, cut, decoration, width_of, wrap
 
-COPY = trim(" copy ", "code muted")
+COPY = decoration(" copy ", "code muted")
 _NARROWEST = 10  # cells of text that a margin must leave
-_CODE_EDGE, _CODE_WRAPPED = trim(" ", "code"), trim("↪", "code faint")
+_CODE_EDGE, _CODE_WRAPPED = decoration(" ", "code"), decoration("↪", "code faint")
 
 
 @lru_cache(400)
@@ -20,12 +20,18 @@ def lay_out(piece: p.Piece, width: int, coloured: bool = True) -> tuple[Line, ..
     rows: list[Line] = []
     for row in _body(piece.body, room - (len(note) + 2 if note else 0), coloured):
         if rows:
-            rows.append(Line(rest + row.spans, row.joint))
+            rows.append(Line(rest + row.spans, row.separator))
         else:
-            rows.append(Line(first + row.spans, row.joint and piece.joint))
+            rows.append(Line(first + row.spans, row.separator and piece.separator))
     if note:
-        rows[0] = Line(_spread(rows[0].spans, trim(note + " ", "muted"), width), rows[0].joint)
-    return tuple(_on(piece.ground, row, width) for row in rows) if piece.ground else tuple(rows)
+        rows[0] = Line(
+            _spread(rows[0].spans, decoration(note + " ", "muted"), width), rows[0].separator
+        )
+    return (
+        tuple(_on(piece.background, row, width) for row in rows)
+        if piece.background
+        else tuple(rows)
+    )
 
 
 def _margin(spans: Spans, width: int) -> Spans:
@@ -35,19 +41,19 @@ def _margin(spans: Spans, width: int) -> Spans:
 
 def _body(body: p.Body, width: int, coloured: bool) -> list[Line]:
     match body:
-        case p.Words(spans, one_row):
+        case p.PlainText(spans, one_row):
             return [Line(clip(spans, width))] if one_row else wrap(spans, width)
-        case p.Prose(text, look):
+        case p.InlineMarkdown(text, style):
             from ctxchat.ui.transcript.markdown.inline import inline
 
-            return wrap(inline(text, look), width)
+            return wrap(inline(text, style), width)
         case p.Cells():
             from ctxchat.ui.transcript.markdown.tables import table_rows
 
             return table_rows(body, width)
         case p.CodeLabel(language):
-            name = clip([trim(f" {language}", "code muted")], width - len(COPY.text) - 1)
-            return [Line(_spread(name, COPY, width, "code"), joint="")]
+            name = clip([decoration(f" {language}", "code muted")], width - len(COPY.text) - 1)
+            return [Line(_spread(name, COPY, width, "code"), separator="")]
         case p.Code(text, language):
             return _code(text, language if coloured else "", width)
         case p.Rule():
@@ -64,16 +70,16 @@ def _code(text: str, language: str, width: int) -> list[Line]:
         spans = highlight(text, language, "code")
     rows = []
     for row in wrap(spans, width - 2, words=False):
-        edge = _CODE_EDGE if row.joint else _CODE_WRAPPED
-        padding = trim(" " * (width - 1 - width_of(row.spans)), "code")
-        rows.append(Line((edge, *row.spans, padding), row.joint))
+        edge = _CODE_EDGE if row.separator else _CODE_WRAPPED
+        padding = decoration(" " * (width - 1 - width_of(row.spans)), "code")
+        rows.append(Line((edge, *row.spans, padding), row.separator))
     return rows
 
 
-def _spread(left: Spans, right: Span, width: int, look: str = "") -> Spans:
-    return (*left, trim(" " * (width - width_of(left) - len(right.text)), look), right)
+def _spread(left: Spans, right: Span, width: int, style: str = "") -> Spans:
+    return (*left, decoration(" " * (width - width_of(left) - len(right.text)), style), right)
 
 
-def _on(ground: str, row: Line, width: int) -> Line:
-    spans = [Span(s.text, f"{ground} {s.look}", s.link, s.source) for s in row.spans]
-    return Line((*spans, trim(" " * (width - width_of(spans)), ground)), row.joint)
+def _on(background: str, row: Line, width: int) -> Line:
+    spans = [Span(s.text, f"{background} {s.style}", s.link, s.source) for s in row.spans]
+    return Line((*spans, decoration(" " * (width - width_of(spans)), background)), row.separator)

@@ -12,8 +12,10 @@ _NEVER_FIRST = frozenset("，。、；：？！）」』】》")
 
 
 class Span(Value, frozen=True, gc=False):
+    """A run of text in one style."""
+
     text: str
-    look: str = ""  # names from `paint.LOOKS`, separated by spaces; later ones win
+    style: str = ""  # names from `frame.STYLES`, separated by spaces; later ones win
     link: str = ""
     source: str | None = None  # what copying gives, where that is not `text`
 
@@ -22,17 +24,19 @@ Spans = tuple[Span, ...]
 
 
 class Line(Value, frozen=True, gc=False):
+    """One row on screen."""
+
     spans: Spans = ()
-    joint: str = "\n"  # what copying puts between the row above and this one
+    separator: str = "\n"  # what copying puts between the row above and this one
 
     @property
     def text(self) -> str:
         return "".join([span.text for span in self.spans])
 
 
-def trim(text: str, look: str = "") -> Span:
-    """Decoration, which copying leaves out."""
-    return Span(text, look, "", "")
+def decoration(text: str, style: str = "") -> Span:
+    """A span that copying leaves out, such as a margin or a symbol."""
+    return Span(text, style, "", "")
 
 
 def width_of(spans: Iterable[Span]) -> int:
@@ -57,7 +61,7 @@ def clip(spans: Iterable[Span], width: int) -> Spans:
     first, *more = wrap(spans, width, words=False)
     if not more:
         return first.spans
-    return (*wrap(first.spans, width - 1, words=False)[0].spans, trim("…", "muted"))
+    return (*wrap(first.spans, width - 1, words=False)[0].spans, decoration("…", "muted"))
 
 
 def cut(spans: Iterable[Span], start: int, end: int) -> list[Span]:
@@ -69,7 +73,7 @@ def cut(spans: Iterable[Span], start: int, end: int) -> list[Span]:
             parts.append(span)
         elif text := span.text[max(start - at, 0) : end - at]:
             source = span.source if start <= at or span.source is None else ""
-            parts.append(Span(text, span.look, span.link, source))
+            parts.append(Span(text, span.style, span.link, source))
         at += size
         if at >= end:
             break
@@ -86,7 +90,7 @@ def _split_lines(spans: Iterable[Span]) -> list[list[Span]]:
             if number:
                 lines.append([])
             if text:
-                _expand_tabs(lines[-1], Span(text, span.look, span.link, span.source))
+                _expand_tabs(lines[-1], Span(text, span.style, span.link, span.source))
     return lines
 
 
@@ -98,21 +102,21 @@ def _expand_tabs(line: list[Span], span: Span) -> None:
     for number, text in enumerate(span.text.split("\t")):
         if number:
             gap = TAB_SIZE - column % TAB_SIZE
-            line.append(Span(" " * gap, span.look, span.link, "\t"))
+            line.append(Span(" " * gap, span.style, span.link, "\t"))
             column += gap
         if text:
-            line.append(Span(text, span.look, span.link))
+            line.append(Span(text, span.style, span.link))
             column += cell_len(text)
 
 
 def _rows(line: list[Span], text: str, width: int, words: bool) -> Iterator[Line]:
-    start, joint = 0, "\n"
+    start, separator = 0, "\n"
     while start < len(text):
         end = following = _fitting(text, start, width)
         if words and end < len(text):
             end, following = _word_break(text, start, end)
-        yield Line(tuple(cut(line, start, end)), joint)
-        start, joint = following, text[end:following]
+        yield Line(tuple(cut(line, start, end)), separator)
+        start, separator = following, text[end:following]
 
 
 def _fitting(text: str, start: int, width: int) -> int:

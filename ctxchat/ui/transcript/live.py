@@ -1,6 +1,8 @@
-"""What is under way and not yet in the log: a streaming reply, or running tools."""
+"""What is under way and not yet in the log, and how often it is drawn."""
 
+import asyncio
 import re
+from collections.abc import Callable
 from io import StringIO
 from typing import TYPE_CHECKING
 
@@ -12,6 +14,10 @@ from ctxchat.ui.transcript.pieces import GAP, Piece
 if TYPE_CHECKING:
     from ctxchat.ui.transcript.markdown.document import Document
 
+QUICK, SLOW = 1 / 20, 1 / 12  # seconds between frames
+_SHARE, _LONGEST = 0.25, 0.5  # costly frames are spaced out, which leaves time for keys
+_READABLE = 600  # characters a second; faster text is a blur at any frame rate
+
 # Shown at once, the start of a bullet would flash as a heading, half a closing fence as code,
 # and a table's head as text.
 _UNDECIDED = re.compile(r"\n(?: *(?:[-=]{1,2} ?|`{1,2})|\n\|.*(?:\n[|: -]*)?)\Z")
@@ -19,8 +25,8 @@ _UNDECIDED_SIZE = 300
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\n\s*")
 
 
-class LiveReply:
-    """Deltas are only collected; they are parsed when a frame needs them."""
+class StreamingReply:
+    """A reply that is arriving. Its text is parsed only when a frame needs it."""
 
     def __init__(self) -> None:
         self.said = StringIO()
@@ -59,7 +65,9 @@ class LiveReply:
         return self._document.pieces
 
 
-class LiveTools:
+class RunningTools:
+    """The tool calls that have no result yet, each with its latest output."""
+
     def __init__(self) -> None:
         self._running: dict[str, tuple[ToolCall, str]] = {}
 
@@ -75,3 +83,36 @@ class LiveTools:
 
     def pieces(self) -> list[Piece]:
         return [piece for tool in self._running.values() for piece in tools.running(*tool)]
+
+
+class FrameTimer:
+    """Decides when to draw a frame of a stream. No timer runs while nothing changes."""
+
+    def __init__(self, draw: Callable[[], object]) -> None:
+        self._draw = draw
+        self._timer: asyncio.TimerHandle | None = None
+        self._arrived = 0  # characters since the last frame
+        self.cost = 0.0  # CPU seconds that the last frame took
+
+    def soon(self, size: int) -> None:
+        """Draws that many new characters: at once after a pause, or else in the next frame."""
+        if self._timer is None:
+            self._frame(QUICK)
+        else:
+            self._arrived += size or 1
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+
+    def _frame(self, wait: float) -> None:
+        self._arrived = 0
+        self._timer = asyncio.get_running_loop().call_later(wait, self._due, wait)
+        self._draw()
+
+    def _due(self, waited: float) -> None:
+        self._timer = None
+        if self._arrived:
+            wait = SLOW if self._arrived > _READABLE * waited else QUICK
+            self._frame(max(wait, min(self.cost / _SHARE, _LONGEST)))

@@ -17,8 +17,8 @@ from ctxchat.ui.transcript.folds import (
     sign,
     tail,
 )
-from ctxchat.ui.transcript.lines import Span, trim
-from ctxchat.ui.transcript.pieces import GAP, INDENT, Piece, Words, words
+from ctxchat.ui.transcript.lines import Span, decoration
+from ctxchat.ui.transcript.pieces import GAP, INDENT, Piece, PlainText, words
 
 ANSWER = sign("●", "assistant")
 _PROMPT = sign("❯", "user bold")
@@ -35,7 +35,7 @@ _STOPS: dict[Stop, tuple[str, str]] = {
 
 def user(entry: UserMessage, is_open: IsOpen) -> list[Piece]:
     said = _said(entry.text, is_open) if entry.text or not entry.attachments else []
-    pieces = [replace(piece, ground="said") for piece in said]
+    pieces = [replace(piece, background="said") for piece in said]
     for index, attachment in enumerate(entry.attachments):
         pieces += _attachment(attachment, f"attachment {index}", is_open)
     return [GAP, *numbered(pieces, entry.seq)]
@@ -45,7 +45,7 @@ def _said(text: str, is_open: IsOpen) -> list[Piece]:
     if len(text) <= _FOLD_SIZE and line_count(text) <= _FOLD_LINES:
         return plain(text, "", _PROMPT, INDENT)
     if is_open("text"):
-        less = Piece(Words((trim("▴ show less", "user"),)), joint="", fold="text")
+        less = Piece(PlainText((decoration("▴ show less", "user"),)), separator="", fold="text")
         return [*plain(text, "", _PROMPT, INDENT), less]
     text = text.rstrip()
     start = "\n".join(text[:600].split("\n")[:6])
@@ -53,16 +53,16 @@ def _said(text: str, is_open: IsOpen) -> list[Piece]:
     hidden = text[len(start) : len(text) - len(end)]
     lines = hidden.count("\n") - 1
     size = counted(lines, "more line") if lines > 1 else counted(len(hidden), "more character")
-    more = Piece(Words((Span(f"▸ {size}", "user", source=hidden),)), joint="", fold="text")
+    more = Piece(PlainText((Span(f"▸ {size}", "user", source=hidden),)), separator="", fold="text")
     after = plain(end, "", INDENT, INDENT)
-    return [*plain(start, "", _PROMPT, INDENT), more, replace(after[0], joint=""), *after[1:]]
+    return [*plain(start, "", _PROMPT, INDENT), more, replace(after[0], separator=""), *after[1:]]
 
 
 def _attachment(attachment: Attachment, name: str, is_open: IsOpen) -> list[Piece]:
     title = Span(one_line(attachment.name, 200) + "  ", "tool")
     if image := attachment.image:
         size = quiet("image", f"{image.width}×{image.height}")
-        return [Piece(Words((trim("▪ ", "muted"), title, size), one_row=True))]
+        return [Piece(PlainText((decoration("▪ ", "muted"), title, size), one_row=True))]
     text = attachment.text.rstrip("\n")
     stored = f"whole in {attachment.ref}" if attachment.ref else ""
     size = quiet(counted(line_count(text), "line") if text else "empty", stored)
@@ -81,9 +81,9 @@ def assistant(entry: AssistantMessage, answer: list[Piece], is_open: IsOpen) -> 
         return pieces
     elif not answer:
         pieces.append(Piece(words("Empty reply", "muted italic"), ANSWER))
-    facts = Words((trim(quiet(*_facts(entry)).text, "muted"),), one_row=True)
+    facts = PlainText((decoration(quiet(*_facts(entry)).text, "muted"),), one_row=True)
     first = sign("╰", "faint") if facts.spans[0].text else INDENT
-    return [*pieces, Piece(facts, first, joint="", note=f"#{entry.seq}")]
+    return [*pieces, Piece(facts, first, separator="", note=f"#{entry.seq}")]
 
 
 def unsaved(thoughts: str, answer: list[Piece]) -> list[Piece]:
@@ -100,9 +100,9 @@ def unsaved(thoughts: str, answer: list[Piece]) -> list[Piece]:
 
 
 def stopped(stop: Stop, detail: str = "") -> Piece:
-    text, look = _STOPS[stop]
+    text, style = _STOPS[stop]
     text += f" ({one_line(detail, 400)})" if detail else ""
-    return Piece(words(text, look), sign("■", look))
+    return Piece(words(text, style), sign("■", style))
 
 
 def reasoning(text: str, is_open: IsOpen, title: str = "Reasoning") -> list[Piece]:

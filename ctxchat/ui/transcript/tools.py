@@ -17,7 +17,7 @@ from ctxchat.ui.transcript.folds import (
     tail,
 )
 from ctxchat.ui.transcript.lines import Span, Spans
-from ctxchat.ui.transcript.pieces import Piece, Words
+from ctxchat.ui.transcript.pieces import Piece, PlainText
 
 _SIGNS: dict[ResultStatus, Spans] = {
     "ok": sign("✓", "success"),
@@ -28,7 +28,7 @@ _SIGNS: dict[ResultStatus, Spans] = {
 
 
 def running(call: ToolCall, printed: str) -> list[Piece]:
-    title, first = Words(_title(call), one_row=True), (*sign("○", "tool"), *sign(" ", ""))
+    title, first = PlainText(_title(call), one_row=True), (*sign("○", "tool"), *sign(" ", ""))
     return [Piece(title, first, note="running"), *tail(printed, 6)]
 
 
@@ -55,7 +55,7 @@ def _title(call: ToolCall) -> Spans:
 
 def _inside(call: ToolCall, output: str) -> list[Piece]:
     given = "\n".join(f"{name}: {value}" for name, value in _arguments(call).items())
-    above = [*plain(given, "muted"), Piece(Words(), INSIDE)] if given else []
+    above = [*plain(given, "muted"), Piece(PlainText(), INSIDE)] if given else []
     return above + plain(output)
 
 

@@ -1,34 +1,38 @@
-"""Which rows are in view. The position is a place in the text, never a count of rows above it."""
+"""Which rows are in view. Rows above the view are never counted, so they need no layout."""
 
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from ctxchat.core.events import Event
-from ctxchat.ui.transcript.flow import STRIDE, Flow
 from ctxchat.ui.transcript.layout import lay_out
 from ctxchat.ui.transcript.lines import Line
 from ctxchat.ui.transcript.pieces import Piece
+from ctxchat.ui.transcript.timeline import STRIDE, Timeline
 
 _LAST = (1 << 24) - 1
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
+    """A row, named by its block's key, its piece in that block and its place in that piece."""
+
     key: int
     piece: int = 0
     row: int = 0
 
 
-Row = tuple[Place, Line]
+Row = tuple[Position, Line]
 
 
 class Viewport:
-    def __init__(self, flow: Flow) -> None:
-        self.flow = flow
+    """A window on the timeline. A move that raises NotReadyError can be made again."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
         self.width, self.height = 80, 24
         self.coloured = True
-        self.top: Place | None = None  # None follows the end
-        self._depth: tuple[Place, float] | None = None  # `top`, as a share of its piece
+        self.top: Position | None = None  # None follows the end
+        self._depth: tuple[Position, float] | None = None  # `top`, as a share of its piece
 
     def lines(self, piece: Piece) -> tuple[Line, ...]:
         return lay_out(piece, self.width, self.coloured)
@@ -40,53 +44,56 @@ class Viewport:
             if len(rows) > self.height:
                 return rows[:-1]
             self.top = None
-        return list(islice(self.up(Place(self.flow.end, _LAST)), self.height))[::-1]
+        return list(islice(self.up(Position(self.timeline.end, _LAST)), self.height))[::-1]
 
-    def down(self, start: Place) -> Iterator[Row]:
-        """The rows from this place on."""
+    def down(self, start: Position) -> Iterator[Row]:
+        """The rows from this position on."""
         _, first, skip = start
-        for key in self.flow.keys(start.key, 1):
-            pieces = self.flow.pieces(key)
+        for key in self.timeline.keys(start.key, 1):
+            pieces = self.timeline.pieces(key)
             for index in range(first, len(pieces)):
                 lines = self.lines(pieces[index])
                 for row in range(skip, len(lines)):
-                    yield Place(key, index, row), lines[row]
+                    yield Position(key, index, row), lines[row]
                 skip = 0
             first = skip = 0
 
-    def up(self, start: Place) -> Iterator[Row]:
-        """The rows before this place, nearest first."""
-        for key in self.flow.keys(start.key, -1):
-            pieces = self.flow.pieces(key)
+    def up(self, start: Position) -> Iterator[Row]:
+        """The rows before this position, nearest first."""
+        for key in self.timeline.keys(start.key, -1):
+            pieces = self.timeline.pieces(key)
             count = min(len(pieces), start.piece + 1) if key == start.key else len(pieces)
             for index in reversed(range(count)):
                 lines = self.lines(pieces[index])
                 if key == start.key and index == start.piece:
                     lines = lines[: start.row]
                 for row in reversed(range(len(lines))):
-                    yield Place(key, index, row), lines[row]
+                    yield Position(key, index, row), lines[row]
 
-    def first_place(self) -> Place:
+    def first_position(self) -> Position:
         rows = self.rows()
-        return rows[0][0] if rows else Place(0)
+        return rows[0][0] if rows else Position(0)
 
     def scroll(self, rows: int) -> None:
-        self.show(self.first_place(), -rows)
+        self.show(self.first_position(), -rows)
 
-    def show(self, place: Place, y: int = 0) -> None:
-        """Put that place `y` rows below the top, as nearly as the ends allow."""
-        passed = list(islice(self.up(place), y) if y > 0 else islice(self.down(place), 1 - y))
-        self.top = passed[-1][0] if passed else place
+    def follow(self) -> None:
+        self.top = None
+
+    def show(self, position: Position, y: int = 0) -> None:
+        """Put that position `y` rows below the top, as nearly as the ends allow."""
+        passed = list(islice(self.up(position), y) if y > 0 else islice(self.down(position), 1 - y))
+        self.top = passed[-1][0] if passed else position
 
     def jump(self, direction: int) -> None:
         """To the start of the next message above or below the top row."""
-        top = self.first_place()
-        for key in self.flow.keys(top.key, direction):
-            is_beyond = Place(key) > top if direction > 0 else Place(key) < top
-            if is_beyond and self.flow.is_message(key):
-                self.top = Place(key)
+        top = self.first_position()
+        for key in self.timeline.keys(top.key, direction):
+            is_beyond = Position(key) > top if direction > 0 else Position(key) < top
+            if is_beyond and self.timeline.is_message(key):
+                self.top = Position(key)
                 return
-        self.top = None if direction > 0 else Place(0)
+        self.top = None if direction > 0 else Position(0)
 
     def resize(self, width: int, height: int) -> None:
         """Keep the same text at the top, without drifting over a series of resizes."""
@@ -101,50 +108,59 @@ class Viewport:
         self._depth = self.top, share
 
     def take(self, event: Event) -> bool:
-        """Whether it shows. A place in the streaming reply moves on with it past a new entry."""
-        end = self.flow.end
-        shows = self.flow.take(event)
+        """Applies the event. A view of the streaming reply stays on it if an entry comes first."""
+        end = self.timeline.end
+        shows = self.timeline.take(event)
         if (
             self.top
-            and self.top.key == end != self.flow.end
-            and self.flow.is_message(self.flow.end)
+            and self.top.key == end != self.timeline.end
+            and self.timeline.is_message(self.timeline.end)
         ):
-            self.top = self.top._replace(key=self.flow.end)
+            self.top = self.top._replace(key=self.timeline.end)
         return shows
 
-    def toggle(self, place: Place, y: int) -> None:
-        """Open or close the fold at that place, keeping it on the row where it was clicked."""
-        top, fold = self.first_place(), self.flow.pieces(place.key)[place.piece].fold
-        self.flow.toggle(place.key, fold)
-        pieces = self.flow.pieces(place.key)
+    def toggle(self, position: Position, y: int) -> None:
+        """Opens or closes the fold at that position, keeping it on the row that was clicked."""
+        top, fold = self.first_position(), self.timeline.pieces(position.key)[position.piece].fold
+        self._require_rows_above(Position(position.key), y)
+        self.timeline.toggle(position.key, fold)
+        pieces = self.timeline.pieces(position.key)
         moved = next(index for index, piece in enumerate(pieces) if piece.fold == fold)
-        if moved < place.piece:
-            self.show(Place(place.key, moved), y)
+        if moved < position.piece:
+            self.show(Position(position.key, moved), y)
         else:
             self.top = top
 
     def toggle_all(self) -> None:
         top, piece = self.top, self.top and self.piece_at(self.top)
-        self.flow.toggle_all()
+        self.timeline.toggle_all()
         if top and piece:
-            pieces = self.flow.pieces(top.key)
+            pieces = self.timeline.pieces(top.key)
             same = [index for index, other in enumerate(pieces) if other == piece]
             nearest = min(same, key=lambda index: abs(index - top.piece), default=None)
-            self.top = Place(top.key) if nearest is None else top._replace(piece=nearest)
+            self.top = Position(top.key) if nearest is None else top._replace(piece=nearest)
 
-    def piece_at(self, place: Place) -> Piece | None:
-        pieces = self.flow.pieces(place.key)
-        return pieces[place.piece] if place.piece < len(pieces) else None
+    def _require_rows_above(self, position: Position, rows: int) -> None:
+        """Raises NotReadyError before a fold is toggled, since a second try would undo it."""
+        list(islice(self.up(position), rows))
 
-    def progress(self, place: Place) -> float:
-        """Roughly how far through the session a place is, counting each entry alike."""
-        within = 1.0 if place.key % STRIDE else place.piece / len(self.flow.pieces(place.key))
-        return max(place.key // STRIDE - 1 + within, 0) / self._entries()
+    def piece_at(self, position: Position) -> Piece | None:
+        pieces = self.timeline.pieces(position.key)
+        return pieces[position.piece] if position.piece < len(pieces) else None
+
+    def progress(self, position: Position) -> float:
+        """Roughly how far through the session a position is, counting each entry alike."""
+        within = (
+            1.0
+            if position.key % STRIDE
+            else position.piece / len(self.timeline.pieces(position.key))
+        )
+        return max(position.key // STRIDE - 1 + within, 0) / self._entries()
 
     def seek(self, progress: float) -> None:
         whole, within = divmod(progress * self._entries(), 1)
         key = (int(whole) + 1) * STRIDE
-        self.top = Place(key, int(within * len(self.flow.pieces(key))))
+        self.top = Position(key, int(within * len(self.timeline.pieces(key))))
 
     def _entries(self) -> int:
-        return max(self.flow.last_seq + bool(self.flow.pieces(self.flow.end)), 1)
+        return max(self.timeline.last_seq + bool(self.timeline.pieces(self.timeline.end)), 1)

@@ -1,6 +1,10 @@
 """The transcript widget: takes events, keys and the mouse, and repaints the rows that changed."""
 
 import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from textual import events as ui
 from textual.geometry import Region
@@ -13,24 +17,30 @@ from ctxchat.core.entries import UserMessage
 from ctxchat.core.events import EntryLogged, Event, ReasoningDelta, Reported, TextDelta, ToolPrinted
 from ctxchat.core.store.session import StoredSession
 from ctxchat.ui.transcript import cards, selection
-from ctxchat.ui.transcript.flow import Flow
-from ctxchat.ui.transcript.frame import MORE, Frame
+from ctxchat.ui.transcript.frame import LEFT, MORE, RIGHT, Frame, Painter
+from ctxchat.ui.transcript.history import NotReadyError, when_ready
 from ctxchat.ui.transcript.layout import COPY
-from ctxchat.ui.transcript.pace import Pace
-from ctxchat.ui.transcript.paint import LEFT, RIGHT, Painter
+from ctxchat.ui.transcript.live import FrameTimer
 from ctxchat.ui.transcript.pieces import code_blocks, code_under
-from ctxchat.ui.transcript.search import Search
-from ctxchat.ui.transcript.viewport import Place, Viewport
+from ctxchat.ui.transcript.search import TextSearch
+from ctxchat.ui.transcript.timeline import STRIDE, Timeline
+from ctxchat.ui.transcript.viewport import Position, Row, Viewport
 
 _WHEEL_ROWS = 3
 
 
 class Transcript(Widget):
-    """It paints its own margins and background, so CSS padding and borders do not apply."""
+    """Shows a session. It paints its own margins, so CSS padding and borders do not apply.
+
+    A move of the view may have to wait for entries to be read, so moves are queued and made in
+    order before the next frame.
+    """
 
     DEFAULT_CSS = "Transcript { height: 1fr; background: $background; }"
 
     class CopyRequested(Message):
+        """The user clicked the label of a code block."""
+
         def __init__(self, text: str) -> None:
             super().__init__()
             self.text = text
@@ -38,14 +48,21 @@ class Transcript(Widget):
     def __init__(self, session: StoredSession, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.auto_links = False
-        self._viewport = Viewport(Flow(session))
+        self._viewport = Viewport(Timeline(session))
         # A lexer takes tens of milliseconds to load, so the first frame shows code without one.
         self._viewport.coloured = not session.last_seq
-        self._search: Search | None = None
+        self._search: TextSearch | None = None
         self._painter: Painter | None = None
         self._frame: Frame | None = None
-        self._pace = Pace(self._ask_for_frame)
+        self._frame_timer = FrameTimer(self._ask_for_frame)
         self._frame_asked = False
+        self._moves: deque[Callable[[], object]] = deque()
+        self._readers = 0  # how many searches and copies need entries that may be far from view
+
+    async def on_mount(self) -> None:
+        """The screen waits for this, so the first frame already has the end of the session."""
+        history = self._viewport.timeline.history
+        await when_ready(partial(history.entry, history.last_seq))
 
     # What the app calls.
 
@@ -54,94 +71,116 @@ class Transcript(Widget):
         return self._viewport.top is None
 
     def open(self, session: StoredSession) -> None:
-        self._viewport = Viewport(Flow(session))
+        self._viewport = Viewport(Timeline(session))
         self._search = None
+        self._moves.clear()
         if self.is_attached and self.text_selection:
             self.screen.clear_selection()
-        self._start_over()
+        self._ask_for_frame()
 
     def show(self, event: Event) -> None:
-        viewport = self._viewport
-        if not viewport.take(event):
+        if not self._viewport.take(event):
             return
         match event:
             case TextDelta(text) | ReasoningDelta(text) | ToolPrinted(tail=text):
-                self._pace.soon(len(text))
+                self._frame_timer.soon(len(text))
             case EntryLogged(UserMessage()) | Reported():
-                self._pace.stop()
+                self._frame_timer.stop()
                 self.to_end()
             case _:
-                self._pace.stop()
+                self._frame_timer.stop()
                 self._ask_for_frame()
 
     def page(self, direction: int) -> None:
-        self._scroll_rows(direction * max(self._viewport.height - 2, 1))
+        self._move(self._viewport.scroll, direction * max(self._viewport.height - 2, 1))
 
     def to_top(self) -> None:
-        self._viewport.top = Place(0)
-        self._ask_for_frame()
+        self._move(self._viewport.show, Position(0))
 
     def to_end(self) -> None:
-        self._viewport.top = None
-        self._ask_for_frame()
+        self._move(self._viewport.follow)
 
     def jump(self, direction: int) -> None:
-        self._viewport.jump(direction)
-        self._ask_for_frame()
+        self._move(self._viewport.jump, direction)
 
     def toggle_details(self) -> None:
-        self._viewport.toggle_all()
-        self._ask_for_frame()
+        self._move(self._viewport.toggle_all)
 
-    def find(self, text: str, direction: int) -> tuple[int, int]:
-        """Go to the next match: its message's rank and how many messages match. "" clears."""
+    async def find(self, text: str, direction: int) -> tuple[int, int]:
+        """Goes to the next match, and gives its message's rank and how many messages match.
+
+        An empty text ends the search.
+        """
         if not self._search or self._search.text != text:
-            self._search = Search(self._viewport, text, self._search) if text else None
-        found = self._search.step(1 if direction > 0 else -1) if self._search else (0, 0)
+            self._search = TextSearch(self._viewport, text, self._search) if text else None
+        with self._keeping_entries():
+            found = await self._search.step(1 if direction > 0 else -1) if self._search else (0, 0)
         self._ask_for_frame()
         return found
 
-    def last_answer(self) -> str:
-        return self._viewport.flow.last_answer()
+    async def last_answer(self) -> str:
+        with self._keeping_entries():
+            return await when_ready(self._viewport.timeline.last_answer)
 
-    def code_blocks(self) -> list[str]:
-        return list(code_blocks(cards.markdown(self.last_answer())))
+    async def code_blocks(self) -> list[str]:
+        return list(code_blocks(cards.markdown(await self.last_answer())))
+
+    @contextmanager
+    def _keeping_entries(self) -> Iterator[None]:
+        self._readers += 1
+        try:
+            yield
+        finally:
+            self._readers -= 1
 
     # Painting.
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Finished strips go straight to the compositor, past Textual's per-row styling."""
         strips = self._current().strips[crop.y : crop.bottom]
-        if crop.width == self._size.width:
+        if crop.width == self.outer_size.width:
             return strips
         return [strip.crop(crop.x, crop.right) for strip in strips]
 
     def render_line(self, y: int) -> Strip:
         """Textual calls this only to find the text under the pointer, so only it has offsets."""
-        frame = self._current()
+        frame, width = self._current(), self.outer_size.width
         if not frame.rows:
-            return Strip.blank(self._size.width)
+            return Strip.blank(width)
         if y < len(frame.rows):
             return frame.strips[y].apply_offsets(-LEFT, selection.ordinal(frame.rows[y][0]))
-        below = selection.ordinal(frame.rows[-1][0]) + 1
-        return Strip.blank(self._size.width).apply_offsets(0, below)
+        return Strip.blank(width).apply_offsets(0, selection.ordinal(frame.rows[-1][0]) + 1)
 
     def _current(self) -> Frame:
-        viewport, (width, height) = self._viewport, self._size
+        """The frame to paint now. It is blank if a new size needs entries that are not read yet."""
+        if self._frame is None or self._frame.size != self.outer_size:
+            try:
+                self._frame = self._new_frame(self._rows_in_view())
+            except NotReadyError:
+                self._frame = self._new_frame([])
+                self._ask_for_frame()
+        return self._frame
+
+    def _rows_in_view(self) -> list[Row]:
+        viewport, (width, height) = self._viewport, self.outer_size
         if (viewport.width, viewport.height) != (width - LEFT - RIGHT, height):
             viewport.resize(width - LEFT - RIGHT, height)
-            self._painter = self._frame = None
-        if self._painter is None:
-            dark, ground = self.app.current_theme.dark, self.background_colors[1]
-            self._painter = Painter(dark, ground, self.get_line_filters(), width)
-        if self._frame is None:
-            self._frame = Frame(viewport, self._painter, self._search, self.text_selection)
-            if not viewport.coloured:
-                self.call_after_refresh(self._colour)
-        return self._frame
+        return viewport.rows()
+
+    def _new_frame(self, rows: list[Row]) -> Frame:
+        if self._painter is None or self._painter.size != self.outer_size:
+            dark, background = self.app.current_theme.dark, self.background_colors[1]
+            self._painter = Painter(dark, background, self.get_line_filters(), self.outer_size)
+        if rows and not self._viewport.coloured:
+            self.call_after_refresh(self._colour)
+        return Frame(rows, self._viewport, self._painter, self._search, self.text_selection)
 
     def _colour(self) -> None:
         self._viewport.coloured = True
+        self._ask_for_frame()
+
+    def _move(self, move: Callable[..., object], *arguments: object) -> None:
+        self._moves.append(partial(move, *arguments))
         self._ask_for_frame()
 
     def _ask_for_frame(self) -> None:
@@ -149,82 +188,92 @@ class Transcript(Widget):
         if not self._frame_asked:
             self._frame_asked = self.call_later(self._draw)
 
-    def _draw(self) -> None:
+    async def _draw(self) -> None:
         self._frame_asked = False
-        before, self._frame = self._frame, None
-        if before is None or not self._size:
-            self.refresh()
-            return
-        began = time.thread_time()
-        pairs = zip(before.strips, self._current().strips, strict=False)
-        self._pace.cost = time.thread_time() - began
-        if changed := [y for y, (old, new) in enumerate(pairs) if old is not new]:
-            self.refresh(Region(0, changed[0], self._size.width, changed[-1] - changed[0] + 1))
+        while self._moves:
+            await when_ready(self._moves.popleft())
+        if self.outer_size:
+            await when_ready(self._repaint)
+        else:
+            self._frame = None
 
-    def _start_over(self) -> None:
-        self._painter = self._frame = None
-        self.refresh()
+    def _repaint(self) -> None:
+        began = time.thread_time()
+        rows = self._rows_in_view()
+        before, self._frame = self._frame, self._new_frame(rows)
+        self._frame_timer.cost = time.thread_time() - began
+        if before is None or before.size != self._frame.size:
+            self.refresh()
+        elif changed := self._frame.changed_since(before):
+            self.refresh(Region(0, changed.start, self.outer_size.width, len(changed)))
+        if rows and not (self._readers or self.text_selection):
+            first, last = (rows[y][0].key // STRIDE for y in (0, -1))
+            self._viewport.timeline.history.keep_around(first, last)
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
-        self._start_over()
+        self._painter = self._frame = None
+        self.refresh()
 
     def on_unmount(self) -> None:
-        self._pace.stop()
+        self._frame_timer.stop()
 
     # The mouse.
 
     def get_selection(self, chosen: Selection) -> tuple[str, str] | None:
+        with suppress(NotReadyError):
+            return self._selected_text(chosen), "\n"
+        return None
+
+    def _selected_text(self, chosen: Selection) -> str:
         if not (rows := self._current().rows):
-            return None
+            return ""
         ends = selection.bounded(chosen, rows[0][0], rows[-1][0])
-        return selection.selected_text(self._viewport, *ends), "\n"
+        return selection.selected_text(self._viewport, *ends)
 
     def selection_updated(self, chosen: Selection | None) -> None:
-        self._ask_for_frame()
-
-    def _scroll_rows(self, rows: int) -> None:
-        self._viewport.scroll(rows)
+        """A drag can span a jump, so the entries between its ends are read before it is copied."""
+        if chosen and chosen.start and chosen.end:
+            self._move(selection.require_entries, self._viewport, chosen.start, chosen.end)
         self._ask_for_frame()
 
     def on_mouse_scroll_up(self, event: ui.MouseScrollUp) -> None:
         event.stop()
-        self._scroll_rows(-_WHEEL_ROWS)
+        self._move(self._viewport.scroll, -_WHEEL_ROWS)
 
     def on_mouse_scroll_down(self, event: ui.MouseScrollDown) -> None:
         event.stop()
-        if not self.following:
-            self._scroll_rows(_WHEEL_ROWS)
+        if self._moves or not self.following:
+            self._move(self._viewport.scroll, _WHEEL_ROWS)
 
     def on_click(self, event: ui.Click) -> None:
-        event.prevent_default().stop()  # Textual would select the whole widget on a double click
-        frame, (width, height) = self._current(), self._size
+        event.prevent_default().stop()  # Textual would select the whole widget on a double click.
+        frame, (width, height) = self._current(), self.outer_size
         if not 0 <= event.y < len(frame.rows) or self.text_selection:
             return
         if not self.following and event.y == height - 1 and event.x >= width - RIGHT - len(MORE):
             self.to_end()
         elif not self.following and event.x == width - 1:
-            self._viewport.seek(event.y / height)
+            self._move(self._viewport.seek, event.y / height)
         else:
-            self._click_row(frame, event)
-        self._ask_for_frame()
+            self._move(self._click_row, frame, event)
 
     def _click_row(self, frame: Frame, event: ui.Click) -> None:
-        place, line = frame.rows[event.y]
+        position, line = frame.rows[event.y]
         column, span = frame.under(event.x, event.y)
-        piece = self._viewport.piece_at(place)
+        piece = self._viewport.piece_at(position)
         if piece and piece.fold:
-            self._viewport.toggle(place, event.y)
+            self._viewport.toggle(position, event.y)
         elif span is COPY:
-            source = code_under(self._viewport.flow.pieces(place.key), place.piece)
+            source = code_under(self._viewport.timeline.pieces(position.key), position.piece)
             self.post_message(self.CopyRequested(source))
         elif span and span.link:
             if event.chain == 1:
                 self.app.open_url(span.link)
         elif event.chain == 2:
-            self._select(selection.word_at(place, line, column))
+            self._select(selection.word_at(position, line, column))
         elif event.chain == 3:
-            self._select(selection.paragraph_at(self._viewport, place))
+            self._select(selection.paragraph_at(self._viewport, position))
 
     def _select(self, chosen: Selection | None) -> None:
         if chosen:

@@ -44,19 +44,19 @@ class FindBar(Horizontal):
     def on_mount(self) -> None:
         self.screen.set_focus(self._field)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    async def on_input_changed(self, event: Input.Changed) -> None:
         if self._field.value != self._sought:
-            self.action_step(-1)
+            await self.action_step(-1)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.action_step(-1)
+    async def on_input_submitted(self, event: Input.Submitted) -> None:
+        await self.action_step(-1)
 
-    def action_step(self, direction: int) -> None:
+    async def action_step(self, direction: int) -> None:
         self._sought = self._field.value
-        index, total = self._transcript.find(self._sought, direction)
+        index, total = await self._transcript.find(self._sought, direction)
         nothing = "no match" if self._field.value else ""
         self._count.update(f"{index} of {total}" if total else nothing)
 
-    def action_close(self) -> None:
-        self._transcript.find("", 0)
+    async def action_close(self) -> None:
+        await self._transcript.find("", 0)
         self.post_message(self.Closed())

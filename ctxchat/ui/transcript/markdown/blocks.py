@@ -1,20 +1,123 @@
-"""Walks block tokens and gives each leaf the margins of the lists and quotes around it."""
+"""Turns block tokens into pieces, each with the margins of the lists and quotes around it."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from markdown_it.token import Token
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ctxchat.ui.transcript.lines import Span, Spans, trim
-from ctxchat.ui.transcript.markdown import leaves
-from ctxchat.ui.transcript.markdown.leaves import Kept, Leaf, Margins
-from ctxchat.ui.transcript.pieces import INDENT, Piece, Prose, Rule, Words
-from ctxchat.ui.transcript.runs import pieces_of
+from ctxchat.ui.transcript.lines import Span, Spans, decoration
+from ctxchat.ui.transcript.markdown.tables import cell_width
+from ctxchat.ui.transcript.pieces import (
+    INDENT,
+    Body,
+    Cells,
+    Code,
+    CodeLabel,
+    Columns,
+    InlineMarkdown,
+    Piece,
+    PlainText,
+    Rule,
+    Run,
+    code_runs,
+    pieces_of,
+    prose_runs,
+)
 
 _BULLETS = "•◦▪"
-_QUOTE = (trim("▎ ", "muted"),)
+_QUOTE = (decoration("▎ ", "muted"),)
 _TASK = re.compile(r"\[([ xX])\] +(?=\S)")
 _HEADINGS = {"h1": "heading underline", "h2": "heading"}
+
+Margins = tuple[Spans, Spans]
+
+
+class Finished(Struct):
+    """The finished start of a block, whose lines have been taken out of the source."""
+
+    pieces: list[Piece] = []
+    widths: tuple[int, ...] = ()  # of a table's kept rows
+
+
+class Leaf(Struct):
+    """A block's pieces. If it is still growing, the lines in `spare` can give way to `kept`."""
+
+    pieces: list[Piece]
+    spare: range = range(0)
+    kept: Finished | None = None
+
+
+def paragraph(text: str, lines: range, margins: Margins, kept: Finished | None) -> Leaf:
+    """Its first line always stays in the source, to open the block."""
+    content = text.split("\n")
+    runs = prose_runs(content[1:] if kept else content)
+    # A table may yet claim the last two lines, and the one before them would end the paragraph.
+    # What comes to follow the first line must not look like a table's rule.
+    can_spare = len(content) == len(lines) and len(runs) > 3 and has_words(runs[-3][0])
+    done = len(runs) - 3 if can_spare else 0
+    count = sum(map(len, runs[:done])) + (1 if kept else 0)
+    return _leaf(runs, done, InlineMarkdown, margins, kept, lines[1:count])
+
+
+def has_words(line: str) -> bool:
+    return any(character.isalnum() for character in line)
+
+
+def code(token: Token, lines: range, margins: Margins, kept: Finished | None) -> Leaf:
+    language = next(iter(token.info.split(maxsplit=1)), "")[:40]
+    content = token.content.removesuffix("\n").split("\n") if token.content else []
+    runs = code_runs(content)
+    done = max(len(runs) - 1, 0) if token.type == "fence" else 0
+    start = kept or Finished([Piece(CodeLabel(language), *margins)])
+    spare = lines[1 : 1 + sum(map(len, runs[:done]))]
+    return _leaf(runs, done, partial(Code, language=language), margins, start, spare)
+
+
+def _leaf(
+    runs: list[Run],
+    done: int,
+    body: Callable[[str], Body],
+    margins: Margins,
+    kept: Finished | None,
+    spare: range,
+) -> Leaf:
+    first, rest = margins
+    finished = kept.pieces if kept else []
+    finished = finished + pieces_of(runs[:done], body, rest if finished else first, rest)
+    growing = pieces_of(runs[done:], body, rest if finished else first, rest)
+    return Leaf(finished + growing, spare, Finished(finished))
+
+
+def table(tokens: list[Token], lines: range, margins: Margins, kept: Finished | None) -> Leaf:
+    texts = [token.content for token in tokens if token.type == "inline"]
+    styles = [str(token.attrs.get("style", "")) for token in tokens if token.type == "th_open"]
+    titles, *rows = (
+        tuple(texts[at : at + len(styles)]) for at in range(0, len(texts), len(styles))
+    )
+    kept = kept or Finished(widths=tuple(map(cell_width, titles)))
+    finished_widths = _widened(kept.widths, rows[:-1])
+    aligns = tuple(style.removeprefix("text-align:") for style in styles)
+    columns = Columns(titles, aligns, _widened(finished_widths, rows[-1:]))
+    pieces = _refitted(kept.pieces, columns) or [Piece(Cells(titles, columns, "head"), *margins)]
+    for row in rows:
+        cells = Cells(row, columns, "later" if len(pieces) > 1 else "first")
+        pieces.append(Piece(cells, margins[1], margins[1]))
+    return Leaf(pieces, lines[2:-1], Finished(pieces[:-1], finished_widths))
+
+
+def _widened(widths: tuple[int, ...], rows: list[tuple[str, ...]]) -> tuple[int, ...]:
+    for row in rows:
+        widths = tuple(map(max, widths, map(cell_width, row)))
+    return widths
+
+
+def _refitted(pieces: list[Piece], columns: Columns) -> list[Piece]:
+    if pieces and isinstance(pieces[0].body, Cells) and pieces[0].body.columns == columns:
+        return list(pieces)
+    return [replace(piece, body=replace(piece.body, columns=columns)) for piece in pieces]
 
 
 class Restart(Struct):
@@ -32,8 +135,12 @@ class _Container(Struct):
     is_item: bool = False
 
 
-class Walk:
-    def __init__(self, lines: list[str], kept: dict[int, Kept], marker: Spans, number: int | None):
+class BlockWalker:
+    """One pass over the block tokens of a source."""
+
+    def __init__(
+        self, lines: list[str], kept: dict[int, Finished], marker: Spans, number: int | None
+    ):
         self.pieces: list[Piece] = []
         self.restarts: list[Restart] = []
         self.last: tuple[int, Leaf] | None = None  # the last leaf that can grow, and its line
@@ -74,7 +181,7 @@ class Walk:
         if self._marked == len(self._containers) and (
             token.level == 0 or not self._lines[line - 1].strip("> \t")
         ):
-            self.pieces.append(Piece(Words(), *self._margins()))
+            self.pieces.append(Piece(PlainText(), *self._margins()))
         if token.level == (1 if is_item else 0):
             number = self._numbers[-1] if is_item else None
             self.restarts.append(Restart(line, len(self.pieces), is_item, number))
@@ -94,11 +201,11 @@ class Walk:
         else:
             marker = Span(f"{number}. ", "assistant")
             self._numbers[-1] = number + 1
-        self._containers.append(_Container((marker,), (trim(" " * len(marker.text)),), True))
+        self._containers.append(_Container((marker,), (decoration(" " * len(marker.text)),), True))
 
     def _close(self) -> None:
         if self._marked < len(self._containers):
-            self.pieces.append(Piece(Words(), *self._margins()))
+            self.pieces.append(Piece(PlainText(), *self._margins()))
         self._containers.pop()
         self._marked = len(self._containers)
 
@@ -119,26 +226,26 @@ class Walk:
             case "hr":
                 leaf = Leaf([Piece(Rule(), *self._margins())])
             case "fence" | "code_block":
-                leaf = leaves.code(token, lines, self._margins(), kept)
+                leaf = code(token, lines, self._margins(), kept)
             case "table_open":
                 end = next(i for i in range(index, len(tokens)) if tokens[i].type == "table_close")
-                leaf = leaves.table(tokens[index:end], lines, self._margins(), kept)
+                leaf = table(tokens[index:end], lines, self._margins(), kept)
             case "heading_open":
                 leaf = self._heading(token, tokens[index + 1].content, kept)
             case _:
                 text = self._without_checkbox(tokens[index + 1].content)
-                leaf = leaves.paragraph(text, lines, self._margins(), kept)
+                leaf = paragraph(text, lines, self._margins(), kept)
         self.pieces += leaf.pieces
         self.last = lines.start, leaf
 
-    def _heading(self, token: Token, text: str, kept: Kept | None) -> Leaf:
+    def _heading(self, token: Token, text: str, kept: Finished | None) -> Leaf:
         lines = _lines_of(token)
         if len(lines) > 2:  # several lines with dashes beneath are meant as text and a rule
             text = self._without_checkbox(text)
-            above = leaves.paragraph(text, lines[:-1], self._margins(), kept)
+            above = paragraph(text, lines[:-1], self._margins(), kept)
             return Leaf([*above.pieces, Piece(Rule(), *self._margins())])
-        look = _HEADINGS.get(token.tag, "bold")
-        return Leaf(pieces_of([[text]], lambda part: Prose(part, look), *self._margins()))
+        style = _HEADINGS.get(token.tag, "bold")
+        return Leaf(pieces_of([[text]], lambda part: InlineMarkdown(part, style), *self._margins()))
 
     def _without_checkbox(self, text: str) -> str:
         item = self._containers[-1]
@@ -146,9 +253,9 @@ class Walk:
             return text
         if not (task := _TASK.match(text)):
             return text
-        symbol, look = ("☐ ", "muted") if task[1] == " " else ("☑ ", "success")
+        symbol, style = ("☐ ", "muted") if task[1] == " " else ("☑ ", "success")
         if self._numbers[-1] is None:
-            item.marker = (Span(symbol, look, source=f"- [{task[1]}] "),)
+            item.marker = (Span(symbol, style, source=f"- [{task[1]}] "),)
             return text[task.end() :]
         return symbol + text[task.end() :]
 

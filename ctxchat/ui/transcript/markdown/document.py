@@ -8,8 +8,7 @@ in one list item or quote stays until that ends.
 from markdown_it.token import Token
 
 from ctxchat.ui.transcript.lines import Spans
-from ctxchat.ui.transcript.markdown.blocks import Restart, Walk
-from ctxchat.ui.transcript.markdown.leaves import Kept, has_words
+from ctxchat.ui.transcript.markdown.blocks import BlockWalker, Finished, Restart, has_words
 from ctxchat.ui.transcript.markdown.parser import block_tokens
 from ctxchat.ui.transcript.pieces import INDENT, Piece
 
@@ -17,6 +16,8 @@ _LONG_LINE = 400
 
 
 class Document:
+    """The pieces of a Markdown text that may still be growing."""
+
     def __init__(self, text: str = "", marker: Spans = INDENT) -> None:
         """`marker` stands in the margin of the first row."""
         self.pieces: list[Piece] = []
@@ -25,7 +26,7 @@ class Document:
         self._return = ""  # a carriage return that may be half of a line end
         self._marker = marker
         self._number: int | None = None  # of the list item that the source starts with
-        self._kept: dict[int, Kept] = {}  # by the block's line in the source
+        self._kept: dict[int, Finished] = {}  # by the block's line in the source
         self._long_line: list[Token] = []  # the source's tokens, while it ends in a long line
         self.feed(text)
 
@@ -37,10 +38,10 @@ class Document:
         tokens = self._extended(text) or block_tokens(self._source + text)
         self._source += text
         lines = self._source.split("\n")
-        walk = Walk(lines, self._kept, self._marker, self._number)
-        walk.read(tokens)
-        self.pieces[self._settled :] = walk.pieces
-        self._shorten(lines, walk)
+        walker = BlockWalker(lines, self._kept, self._marker, self._number)
+        walker.read(tokens)
+        self.pieces[self._settled :] = walker.pieces
+        self._shorten(lines, walker)
         source = "\n".join(lines)
         is_long = len(lines[-1]) > _LONG_LINE and has_words(lines[-1])
         self._long_line = tokens if is_long and len(source) == len(self._source) else []
@@ -65,10 +66,10 @@ class Document:
             return []
         return tokens
 
-    def _shorten(self, lines: list[str], walk: Walk) -> None:
-        restart = next((r for r in reversed(walk.restarts) if _is_certain(r, lines)), None)
-        if walk.last:
-            line, leaf = walk.last
+    def _shorten(self, lines: list[str], walker: BlockWalker) -> None:
+        restart = next((r for r in reversed(walker.restarts) if _is_certain(r, lines)), None)
+        if walker.last:
+            line, leaf = walker.last
             if leaf.spare and leaf.kept:
                 self._kept[line] = leaf.kept
                 del lines[leaf.spare.start : leaf.spare.stop]

@@ -12,17 +12,17 @@ from ctxchat.ui.transcript.markdown.parser import inline_tokens
 _MARKUP = re.compile(r"[\n\\`*_~\[<&]")
 _ADDRESS = re.compile(r"https?://[!#-&*-;=?-Z^-z~]*(?:\([\w.-]*\)|[\w/=#])", re.ASCII)
 _OPENABLE = re.compile(r"https?://\S+", re.IGNORECASE)
-_LOOKS = {"strong_open": "bold", "em_open": "italic", "s_open": "strike", "link_open": "link"}
+_STYLES = {"strong_open": "bold", "em_open": "italic", "s_open": "strike", "link_open": "link"}
 
 
-def inline(text: str, look: str = "") -> list[Span]:
+def inline(text: str, style: str = "") -> list[Span]:
     if not _MARKUP.search(text):
-        return list(_with_addresses(text, look))
-    return [span for span in _spans(inline_tokens(text), look) if span.text]
+        return list(_with_addresses(text, style))
+    return [span for span in _spans(inline_tokens(text), style) if span.text]
 
 
 def _spans(tokens: list[Token], base: str) -> Iterator[Span]:
-    looks, link, after_link = [base], "", Span("")
+    styles, link, after_link = [base], "", Span("")
     for index, token in enumerate(tokens):
         match token.type:
             case "link_open":
@@ -36,22 +36,22 @@ def _spans(tokens: list[Token], base: str) -> Iterator[Span]:
             case "softbreak" | "hardbreak":
                 yield Span("\n")
             case "code_inline":
-                yield Span(token.content, f"{looks[-1]} inline-code", link)
+                yield Span(token.content, f"{styles[-1]} inline-code", link)
             case "image":
                 yield Span(f"[image: {token.content}]" if token.content else "[image]", "muted")
                 yield _destination(str(token.attrs["src"]))
             case _ if link:
-                yield Span(token.content, looks[-1], link)
+                yield Span(token.content, styles[-1], link)
             case _:
-                yield from _with_addresses(token.content, looks[-1])
+                yield from _with_addresses(token.content, styles[-1])
         if token.nesting > 0:
-            looks.append(_added(looks[-1], _LOOKS[token.type]))
-        elif token.nesting < 0 and len(looks) > 1:
-            looks.pop()
+            styles.append(_added(styles[-1], _STYLES[token.type]))
+        elif token.nesting < 0 and len(styles) > 1:
+            styles.pop()
 
 
-def _added(look: str, name: str) -> str:
-    return look if name in look.split() else f"{look} {name}"
+def _added(style: str, name: str) -> str:
+    return style if name in style.split() else f"{style} {name}"
 
 
 def _destination(address: str) -> Span:
@@ -65,10 +65,10 @@ def _openable(address: str) -> str:
     return address if _OPENABLE.fullmatch(address) and address.isprintable() else ""
 
 
-def _with_addresses(text: str, look: str) -> Iterator[Span]:
+def _with_addresses(text: str, style: str) -> Iterator[Span]:
     start = 0
     for found in _ADDRESS.finditer(text):
-        yield Span(text[start : found.start()], look)
-        yield Span(found[0], f"{look} link", found[0])
+        yield Span(text[start : found.start()], style)
+        yield Span(found[0], f"{style} link", found[0])
         start = found.end()
-    yield Span(text[start:], look)
+    yield Span(text[start:], style)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from itertools import zip_longest
 
-from ctxchat.ui.transcript.lines import Line, Span, Spans, trim, width_of, wrap
+from ctxchat.ui.transcript.lines import Line, Span, Spans, decoration, width_of, wrap
 from ctxchat.ui.transcript.markdown.inline import inline
 from ctxchat.ui.transcript.pieces import Cells
 
@@ -22,18 +22,18 @@ def table_rows(cells: Cells, width: int) -> list[Line]:
     widths = _fitted(natural, width - len(_DIVIDER.text) * (len(natural) - 1))
     if widths is None:
         return _as_fields(cells, width)
-    look = "bold" if cells.place == "head" else ""
+    style = "bold" if cells.kind == "head" else ""
     wrapped = [
-        wrap(inline(text, look), size) for text, size in zip(cells.texts, widths, strict=True)
+        wrap(inline(text, style), size) for text, size in zip(cells.texts, widths, strict=True)
     ]
     rows = [
         _joined(parts, widths, cells.columns.aligns)
         for parts in zip_longest(*wrapped, fillvalue=Line())
     ]
-    rule = Line((trim("─┼─".join("─" * size for size in widths), "faint"),), joint="")
-    if cells.place == "head":
+    rule = Line((decoration("─┼─".join("─" * size for size in widths), "faint"),), separator="")
+    if cells.kind == "head":
         return [*rows, rule]
-    return [rule, *rows] if cells.place == "later" and widths != natural else rows
+    return [rule, *rows] if cells.kind == "later" and widths != natural else rows
 
 
 @lru_cache(16)
@@ -52,13 +52,13 @@ def _joined(parts: tuple[Line, ...], widths: tuple[int, ...], aligns: tuple[str,
     for part, size, align in zip(parts, widths, aligns, strict=True):
         spare = size - width_of(part.spans)
         left = spare if align == "right" else spare // 2 if align == "center" else 0
-        spans += (_DIVIDER, trim(" " * left), *part.spans, trim(" " * (spare - left)))
+        spans += (_DIVIDER, decoration(" " * left), *part.spans, decoration(" " * (spare - left)))
     return Line(tuple(span for span in spans[1:] if span.text))
 
 
 def _as_fields(cells: Cells, width: int) -> list[Line]:
-    rule = Line((trim("─" * width, "faint"),), joint="")
-    if cells.place == "head":
+    rule = Line((decoration("─" * width, "faint"),), separator="")
+    if cells.kind == "head":
         return [*wrap(inline(" · ".join(cells.texts), "bold"), width), rule]
     rows = []
     for title, text in zip(cells.columns.titles, cells.texts, strict=True):

@@ -1,6 +1,6 @@
 """The blocks of one session in order: log entries, passing notices, and what is under way.
 
-A block is known by a key that sorts in that order. Entries are read from the log when asked for.
+Each block has a key, and the keys sort in that order.
 """
 
 from bisect import bisect_left, bisect_right
@@ -10,32 +10,35 @@ from functools import partial
 from textual.cache import LRUCache
 
 from ctxchat.core import events
-from ctxchat.core.entries import AssistantMessage, Entry, Note, ToolResult, UserMessage
-from ctxchat.core.errors import StorageError
+from ctxchat.core.entries import AssistantMessage, Entry, ToolResult, UserMessage
 from ctxchat.core.store.session import StoredSession
 from ctxchat.ui.transcript import cards, messages
-from ctxchat.ui.transcript.live import LiveReply, LiveTools
-from ctxchat.ui.transcript.marks import Marks
+from ctxchat.ui.transcript.cards import WELCOME
+from ctxchat.ui.transcript.history import History
+from ctxchat.ui.transcript.live import RunningTools, StreamingReply
 from ctxchat.ui.transcript.pieces import GAP, Piece
-from ctxchat.ui.transcript.welcome import WELCOME
 
 STRIDE = 1 << 20  # an entry's key is its seq times this; notices take the keys between
 _CACHED_BLOCKS = 128
 _KEPT_NOTICES = 200
 
 
-class Flow:
+class Timeline:
+    """Gives the pieces of any block. Asking for one that is not in memory raises NotReadyError."""
+
     def __init__(self, session: StoredSession) -> None:
-        self.session = session
-        self.last_seq = session.last_seq
-        self._marks = Marks(session)
+        self.history = History(session)
         self._all_open = False
         self._toggled: set[tuple[int, str]] = set()
         self._blocks: LRUCache[int, list[Piece]] = LRUCache(_CACHED_BLOCKS)
         self._notices: dict[int, list[Piece]] = {}
-        self._reply, self._tools = LiveReply(), LiveTools()
+        self._reply, self._tools = StreamingReply(), RunningTools()
         self._live: list[Piece] | None = None
         self._unsaved = 0, ""  # the latest answer that was not saved, and the entry before it
+
+    @property
+    def last_seq(self) -> int:
+        return self.history.last_seq
 
     @property
     def end(self) -> int:
@@ -51,10 +54,10 @@ class Flow:
             return [] if self.last_seq else WELCOME
         if key % STRIDE or key > self.end:
             return self._notices.get(key, [])
+        entry = self.history.entry(key // STRIDE)
         if (pieces := self._blocks.get(key)) is None:
-            entry = self.entry(key // STRIDE)
             is_open = partial(self._is_open, key)
-            pieces = self._marks.put_on(entry, cards.card(entry, is_open)) if entry else []
+            pieces = self.history.marks.put_on(entry, cards.card(entry, is_open)) if entry else []
             self._blocks[key] = pieces
         return pieces
 
@@ -70,16 +73,10 @@ class Flow:
                 near = notices[: bisect_left(notices, key)][-1:]
                 key = max([(key - 1) // STRIDE * STRIDE, *near])
 
-    def entry(self, seq: int) -> Entry | None:
-        try:
-            return self.session.entry(seq)
-        except StorageError as error:
-            return Note(str(error), "error", seq=seq)
-
     def is_message(self, key: int) -> bool:
         if key == self.end:
             return bool(self._reply.text)
-        entry = None if key % STRIDE else self.entry(key // STRIDE)
+        entry = None if key % STRIDE else self.history.entry(key // STRIDE)
         return isinstance(entry, UserMessage) or bool(
             isinstance(entry, AssistantMessage) and entry.text
         )
@@ -88,7 +85,7 @@ class Flow:
         if self._reply.text:
             return self._reply.text
         after, unsaved = self._unsaved
-        entries = map(self.entry, range(self.last_seq, after if unsaved else 0, -1))
+        entries = map(self.history.entry, range(self.last_seq, after if unsaved else 0, -1))
         answers = (e.text for e in entries if isinstance(e, AssistantMessage) and e.text)
         return next(answers, unsaved)
 
@@ -112,7 +109,7 @@ class Flow:
         return self._all_open != ((key, part) in self._toggled)
 
     def take(self, event: events.Event) -> bool:
-        """Whether the event is one that the transcript shows."""
+        """Applies the event, and says whether it is one that the transcript shows."""
         match event:
             case events.TextDelta(text):
                 self._reply.said.write(text)
@@ -130,7 +127,7 @@ class Flow:
                 self._add_notice(cards.report(text))
             case events.TurnEnded(outcome):
                 self._end_turn()
-                if outcome == "cancelled" and not _shows_a_stop(self.entry(self.last_seq)):
+                if outcome == "cancelled" and not _shows_a_stop(self.history.latest):
                     self._add_notice([GAP, messages.stopped("cancelled")])
             case _:
                 return False
@@ -138,26 +135,25 @@ class Flow:
         return True
 
     def _log(self, entry: Entry) -> None:
-        self.last_seq = max(self.last_seq, entry.seq)
         key = entry.seq * STRIDE
-        if self._marks.take(entry):
+        if self.history.add(entry):
             self._blocks.clear()
         elif isinstance(entry, ToolResult):
             self._tools.end(entry.call.id)
-        elif isinstance(entry, UserMessage):  # it carries the output of a `!command`
-            self._tools = LiveTools()
+        elif isinstance(entry, UserMessage):  # It may carry the output of a running `!command`.
+            self._tools = RunningTools()
         elif isinstance(entry, AssistantMessage):
             if answer := self._reply.finish(entry.text):
                 self._blocks[key] = messages.assistant(entry, answer, partial(self._is_open, key))
-            self._reply = LiveReply()
+            self._reply = StreamingReply()
 
     def _end_turn(self) -> None:
-        """A streamed reply that no entry replaced was not saved. It stays until the user leaves."""
+        """A streamed reply that no entry replaced was not saved. It stays on screen."""
         text, reasoning = self._reply.text, self._reply.thought.getvalue()
         if text.strip() or reasoning.strip():
             self._add_notice(messages.unsaved(reasoning, self._reply.finish(text)))
             self._unsaved = self.last_seq, text
-        self._reply, self._tools = LiveReply(), LiveTools()
+        self._reply, self._tools = StreamingReply(), RunningTools()
 
     def _add_notice(self, pieces: list[Piece]) -> None:
         self._notices[max([self.last_seq * STRIDE, *self._notices]) + 1] = pieces
