@@ -1,6 +1,6 @@
-"""A chat as its front ends see it: text and answers go in, and one stream of events comes out.
+"""What a front end holds: input goes in, and one stream of events comes out.
 
-This is all that the first frame imports. The machinery behind it is loaded by `start`.
+The first frame imports only this. The engine behind it is loaded afterwards, by `start`.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ctxchat.core.commands import parse
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.event_queue import EventQueue
@@ -22,63 +23,73 @@ from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.context.inspection import Inspection
-    from ctxchat.core.engine.engine import Desk
+    from ctxchat.core.engine.engine import Engine
     from ctxchat.core.providers.setup import Choice
-    from ctxchat.core.tools.toolbox import ToolCost
+    from ctxchat.core.tools.contract import ToolCost
 
 
 class Chat:
+    """Accepts input from the first frame on, and passes it to the engine in the order it came."""
+
     def __init__(
         self,
         settings: Settings,
         folder: Path,
         store: Store,
-        session: StoredSession,
+        stored: StoredSession,
         *,
         interactive: bool,
     ) -> None:
-        self._started_in = folder
         self.store = store
         self.interactive = interactive
         self._settings = settings
-        self._first_session = session
-        self._outlet = EventQueue()
-        self._tasks = Tasks(self._outlet.fail)
+        self._started_in = folder
+        self._first_session = stored
+        self._first_folder = stored.working_folder(folder)
+        self._events = EventQueue()
+        self._tasks = Tasks(self._events.fail)
         self._in_order = asyncio.Lock()
-        self._opening: asyncio.Task[Desk] | None = None
-        self._desk: Desk | None = None
+        self._starting: asyncio.Task[Engine] | None = None
+        self._engine: Engine | None = None
         self._early_draft = UserInput()
         self._closing: asyncio.Task[None] | None = None
 
     @property
     def settings(self) -> Settings:
-        return self._desk.models.settings if self._desk else self._settings
+        return self._engine.settings if self._engine else self._settings
 
     @property
     def stored(self) -> StoredSession:
-        return self._desk.open.journal.stored if self._desk else self._first_session
+        """The open session's log, from which a front end reads history in a thread."""
+        return self._engine.session.stored if self._engine else self._first_session
 
     @property
     def folder(self) -> Path:
         """Where the open session works."""
-        return self._desk.folder if self._desk else self.stored.working_folder(self._started_in)
+        return self._engine.session.folder if self._engine else self._first_folder
 
     @property
     def unsaved(self) -> list[str]:
         """What the user typed that could not be stored. It is complete once the chat is closed."""
-        return (
-            self._desk.unsaved if self._desk else [self._early_draft.text] * bool(self._early_draft)
-        )
+        if self._engine:
+            return self._engine.unsaved
+        return [self._early_draft.text] if self._early_draft else []
 
     @property
     def exit_status(self) -> int:
-        return self._outlet.exit_status
+        return self._events.exit_status
 
     def events(self) -> AsyncIterator[Event]:
-        return self._outlet.events()
+        return self._events.read()
 
     def start(self) -> None:
-        self._opening = self._opening or self._tasks.spawn(self._open())
+        self._starting = self._starting or self._tasks.spawn(self._start())
+
+    async def engine(self) -> "Engine":
+        """Waits until the engine has started."""
+        self.start()
+        assert self._starting
+        return await asyncio.shield(self._starting)
 
     def submit(self, given: UserInput | str) -> None:
         """A message, a `/command` or a `!command`. What is refused comes back as an event."""
@@ -89,79 +100,77 @@ class Chat:
         self._tasks.spawn(self._stop())
 
     def answer(self, request: ApprovalRequested, decision: Decision) -> None:
-        if self._desk:
-            self._desk.calls.answer(request, decision)
+        if self._engine:
+            self._engine.session.answer(request, decision)
 
     def set_draft(self, given: UserInput | str) -> None:
-        if self._desk:
-            self._desk.open.inbox.set_draft(UserInput.of(given))
+        draft = UserInput.of(given)
+        if self._engine:
+            self._engine.session.set_draft(draft, is_message=parse.kind_of(draft) == "message")
         else:
-            self._early_draft = UserInput.of(given)
+            self._early_draft = draft
 
     def take_queued(self) -> UserInput | None:
-        return self._desk.open.inbox.take_newest() if self._desk else None
+        return self._engine.session.take_queued() if self._engine else None
 
     async def tokens(self, given: UserInput | str) -> int:
         text = given if isinstance(given, str) else given.text
-        return await (await self._opened()).tokens(well_formed(text))
+        return await (await self.engine()).session.tokens(well_formed(text))
 
     async def inspect(self) -> "Inspection":
-        return await (await self._opened()).inspect()
+        return await (await self.engine()).session.inspect()
 
     async def tool_costs(self) -> "list[ToolCost]":
-        return await (await self._opened()).tool_costs()
+        return await (await self.engine()).session.tool_costs()
 
     async def set_up(self, choice: "Choice") -> None:
-        await (await self._opened()).set_up(choice)
+        await (await self.engine()).set_up(choice)
 
     async def idle(self) -> None:
         """Waits until no turn, command or compression runs."""
-        while tasks := self._tasks or (self._desk and self._desk.busy_with()):
+        while tasks := self._tasks or (self._engine and self._engine.busy_with()):
             await tasks.wait()
 
     async def close(self) -> None:
         self._closing = self._closing or asyncio.create_task(self._close())
         await asyncio.shield(self._closing)
 
-    async def _open(self) -> "Desk":
+    async def _start(self) -> "Engine":
         await in_thread(importlib.import_module, "ctxchat.core.engine.engine")
-        from ctxchat.core.engine.engine import Desk
+        from ctxchat.core.engine.engine import Engine
 
-        desk = Desk(self._settings, self._started_in, self.store, self._outlet, self.interactive)
+        engine = Engine(
+            self._settings, self._started_in, self.store, self._events, interactive=self.interactive
+        )
         try:
-            await desk.begin(self._first_session)
+            await engine.start(self._first_session)
         except CtxchatError:
-            self._opening = None  # whatever is typed next tries again
+            self._starting = None  # Whatever is typed next tries again.
             raise
-        self._desk = desk
-        if early := self._early_draft:
-            desk.open.inbox.set_draft(UserInput.joined([desk.open.inbox.draft, early]))
-        return desk
-
-    async def _opened(self) -> "Desk":
-        self.start()
-        assert self._opening
-        return await asyncio.shield(self._opening)
+        self._engine = engine
+        if self._early_draft:
+            self.set_draft(UserInput.joined([engine.session.draft, self._early_draft]))
+        return engine
 
     async def _submit(self, given: UserInput) -> None:
         async with self._in_order:
             try:
-                desk = await self._opened()
+                engine = await self.engine()
             except CtxchatError:
-                self._outlet.emit(TextReturned(given.text, given.spans))
+                self._events.emit(TextReturned(given.text, given.spans))
                 raise
-            await desk.submit(given)
+            await parse.dispatch(engine, given)
 
     async def _stop(self) -> None:
         async with self._in_order:
-            await (await self._opened()).stop()
+            await (await self.engine()).session.stop()
 
     async def _close(self) -> None:
         try:
             if self._early_draft:
                 self.start()
-            await self._tasks.wait()  # so that all that was typed has reached the store
-            if self._desk:
-                await self._desk.close()
+            await self._tasks.wait()  # All that was typed must reach the engine first.
+            if self._engine:
+                await self._engine.close()
         finally:
-            self._outlet.end()
+            self._events.end()

@@ -3,8 +3,7 @@ import threading
 
 import pytest
 
-from ctxchat.core.commands.handlers import HANDLERS
-from ctxchat.core.commands.table import COMMANDS
+from ctxchat.core.commands.table import COMMANDS, HANDLERS
 from ctxchat.core.entries import Compression, Recalled, UserMessage
 from ctxchat.core.events import MeterMoved, QueueChanged, Reported, StatusChanged
 from tests.support import filler
@@ -20,7 +19,7 @@ async def next_request(talk):
 
 
 def test_every_command_has_a_handler():
-    assert {*HANDLERS, "edit"} == {command.name for command in COMMANDS}
+    assert list(HANDLERS) == [command.name for command in COMMANDS]
 
 
 @pytest.mark.parametrize(

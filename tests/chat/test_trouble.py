@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from ctxchat.core.engine.turn import Turns
+from ctxchat.core.engine.turn import TurnRunner
 from ctxchat.core.entries import AssistantMessage
 from ctxchat.core.errors import ProviderError, StorageError
 from ctxchat.core.events import Noticed, QueueChanged, Reported, TurnEnded
@@ -77,7 +77,7 @@ async def test_a_session_that_cannot_be_read_hands_the_text_back_and_is_tried_ag
         raise StorageError("The database is locked.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(StoredSession, "state", locked)
+        patch.setattr(StoredSession, "states", locked)
         talk = await start()
         await talk.say("Hello")
     await talk.say("Hello")
@@ -88,7 +88,7 @@ async def test_a_bug_ends_the_turn_as_an_error(tmp_path, monkeypatch):
     async def broken(*_):
         raise KeyError
 
-    monkeypatch.setattr(Turns, "send", broken)
+    monkeypatch.setattr(TurnRunner, "_ask", broken)
     with pytest.raises(KeyError):
         async with Talk(tmp_path) as talk:
             await talk.say("Hello")

@@ -11,6 +11,7 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Decision
 from ctxchat.core.messages import ToolCall
 from ctxchat.core.tools.contract import Terms
+from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.tools.toolbox import Toolbox
 
 ONCE, SESSION, DENY = Decision("once"), Decision("session"), Decision("deny")
@@ -36,8 +37,12 @@ class Workbench:
         self.while_asking = lambda request: None
         self.asked, self.events, self.off, self.loaded = [], [], [], []
         self.plan, self.sightings = "", []
-        settings = Settings(tools=ToolSettings(allow=allow, **tools), mcp=mcp or {})
-        self.toolbox = Toolbox(settings, self.folder, self)
+        self.settings = Settings(tools=ToolSettings(allow=allow, **tools), mcp=mcp or {})
+        self.servers = McpServers(self.settings, self.folder, self.emit)
+        self.new_session()
+
+    def new_session(self):
+        self.toolbox = Toolbox(self.settings, self.folder, self.servers, self)
 
     async def approve(self, request):
         self.asked.append(request)
@@ -47,15 +52,15 @@ class Workbench:
     def emit(self, event):
         self.events.append(event)
 
-    def set_plan(self, plan):
+    async def set_plan(self, plan):
         if len(plan) > 1_000:
             raise UsageError("The plan is too long.")
         self.plan = plan
 
-    def load_tools(self, names):
+    async def load_tools(self, names):
         self.loaded += names
 
-    def recall(self, query, ref, offset):
+    async def recall(self, query, ref, offset):
         return f"{query}|{ref}|{offset}"
 
     def seen(self, path):
@@ -76,9 +81,9 @@ class Workbench:
         return [event for event in self.events if isinstance(event, kind)]
 
     async def run(self, *calls):
-        specs = self.toolbox.offer(self.terms()).specs
+        offer = self.toolbox.offer(self.terms())
         outputs = []
-        async for _, output in self.toolbox.run(calls, specs):
+        async for _, output in self.toolbox.run(calls, offer):
             outputs.append(output)
             self.sightings += output.seen
         return outputs

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxchat.core.errors import UsageError
-from ctxchat.core.events import Decision, Noticed, ToolStarted
+from ctxchat.core.events import Decision, ToolStarted
 from ctxchat.core.files.places import locate
+from ctxchat.core.tools.toolbox import allow_warnings
 from tests.support.workbench import DENY, ONCE, SESSION, Workbench, call
 
 SECRETS = [
@@ -106,7 +107,7 @@ async def test_once_is_once_and_a_session_grant_covers_that_command(bench):
         await bench.text("shell", command="true")
     assert len(bench.asked) == 2
     assert (await bench.call("shell", command="true; touch ran")).status == "denied"
-    bench.toolbox.forget()
+    bench.new_session()
     assert (await bench.call("shell", command="true")).status == "denied"
 
 
@@ -205,8 +206,7 @@ async def test_a_path_redirected_while_the_user_decides_is_refused(bench):
 
 async def test_allow_covers_only_the_tool_it_names(folder):
     bench = Workbench(folder, allow=("shell", "search", "wirte_file"))
-    bench.toolbox.start()
-    assert ["wirte_file" in notice.text for notice in bench.told(Noticed)] == [True]
+    assert ["wirte_file" in text for text in allow_warnings(bench.settings)] == [True]
     bench.write({".env": "hunter2"})
     await bench.text("shell", command="true")
     assert "hunter2" in await bench.text("search", pattern="hunter")

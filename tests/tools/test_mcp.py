@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from ctxchat.core.config.settings import McpSettings
 from ctxchat.core.events import Noticed, ToolStarted
 from ctxchat.core.messages import ToolSpec
-from ctxchat.core.tools import toolbox
 from ctxchat.core.tools.mcp.catalog import adopt
 from tests.support.mcp_server import configured
 from tests.support.workbench import DENY, SESSION, Workbench, call, cost, gone, until
@@ -22,12 +21,12 @@ from tests.support.workbench import DENY, SESSION, Workbench, call, cost, gone, 
 @asynccontextmanager
 async def serving(folder, *, room=100_000, allow=("s",), **servers):
     bench = Workbench(folder, room=room, allow=allow, mcp=servers)
-    bench.toolbox.start()
+    bench.servers.start()
     try:
-        await bench.toolbox.ready()
+        await bench.servers.ready()
         yield bench
     finally:
-        await bench.toolbox.close()
+        await bench.servers.close()
 
 
 def problems(bench):
@@ -98,7 +97,7 @@ async def test_bad_servers_are_named_and_block_nothing(folder, capfd):
 
 
 async def test_one_that_never_answers_is_left_behind_and_ended(folder, monkeypatch):
-    monkeypatch.setattr(toolbox, "READY_SECONDS", 0.1)
+    monkeypatch.setattr("ctxchat.core.tools.mcp.server.READY_SECONDS", 0.1)
     before = set(psutil.Process().children())
     async with serving(folder, s=configured("stuck")) as bench:
         assert "has not answered" in bench.told(Noticed)[0].text
@@ -140,6 +139,14 @@ async def test_many_schemas_become_an_index(folder, room):
         rows = [row for row in bench.toolbox.costs(bench.terms(), cost) if row.server]
         assert {row.state for row in rows} == {"on", "deferred"}
         assert sum(row.tokens for row in rows if row.state == "on") <= room / 4
+
+
+async def test_an_offer_for_another_model_does_not_change_what_can_be_loaded(folder):
+    async with serving(folder, room=50_000, s=configured("many")) as bench:
+        offer = bench.toolbox.offer(bench.terms())
+        bench.toolbox.offer(bench.terms(room=500))
+        loading = [call("load_tools", names=["manage_item_1"])]
+        assert [output.status async for _, output in bench.toolbox.run(loading, offer)] == ["ok"]
 
 
 @pytest.fixture

@@ -126,16 +126,14 @@ import asyncio, sys
 from pathlib import Path
 from ctxchat.core import attachments
 from ctxchat.core.config.settings import Settings
-from ctxchat.core.tools.toolbox import Toolbox
-
-class Host:
-    emit = print
+from ctxchat.core.tools.toolbox import McpServers, Toolbox
 
 async def main():
-    toolbox = Toolbox(Settings(), Path.cwd(), Host())
-    toolbox.start()
-    await toolbox.ready()
-    await toolbox.close()
+    servers = McpServers(Settings(), Path.cwd(), print)
+    Toolbox(Settings(), Path.cwd(), servers, None)
+    servers.start()
+    await servers.ready()
+    await servers.close()
 
 asyncio.run(main())
 print(*{"mcp", "PIL", "pypdf", "pathspec", "chardetng_py", "httpx"} & set(sys.modules))

@@ -192,7 +192,8 @@ def test_no_color_writes_no_colours(launch):
 
 def test_a_bug_prints_no_local_variables(launch, folder):
     faulty = (
-        "import sys; from ctxchat import cli; from ctxchat.ui.widgets.plan_and_queue import PlanAndQueue\n"
+        "import sys; from ctxchat import cli\n"
+        "from ctxchat.ui.widgets.plan_and_queue import PlanAndQueue\n"
         "def fail(self): secret = 'sk-' + 'hidden'; raise RuntimeError(secret)\n"
         "PlanAndQueue.toggle_plan = fail; sys.exit(cli.main())"
     )

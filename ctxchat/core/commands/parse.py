@@ -1,17 +1,55 @@
-"""Tells a message from a `/command` and a `!command`."""
+"""Tells a message from a `/command` and a `!command`, and passes each to the engine."""
 
 import difflib
 import re
-from typing import Literal
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
-from ctxchat.core.commands.table import COMMANDS, Command
-from ctxchat.core.errors import UsageError
+from ctxchat.core.commands.table import COMMANDS, HANDLERS, Command
+from ctxchat.core.errors import CtxchatError, UsageError
 from ctxchat.core.user_input import UserInput
+
+if TYPE_CHECKING:
+    from ctxchat.core.engine.engine import Engine
 
 # A path such as /usr/bin opens an ordinary message.
 _COMMAND = re.compile(r"/(?:[A-Za-z-]*|[^\w\s/*][^\s/]?)(?:\s|\Z)")
 _BY_NAME = {command.name: command for command in COMMANDS}
 ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "sessions": "session"}
+
+
+async def dispatch(engine: "Engine", given: UserInput) -> None:
+    match kind_of(given):
+        case "message":
+            engine.session.send(given)
+        case "shell":
+            engine.session.run_shell(given, given.text[1:].strip())
+        case "command":
+            await _giving_back(engine, given, partial(_start_command, engine, given))
+
+
+async def _start_command(engine: "Engine", given: UserInput) -> None:
+    command, argument = parse(given)
+    work = partial(HANDLERS[command.name], engine, argument)
+    if command.waits:
+        engine.session.enqueue(given, work)
+    elif command.holds_input:
+        await work()
+    else:
+        engine.spawn(_giving_back(engine, given, work))
+
+
+async def _giving_back(
+    engine: "Engine", given: UserInput, work: Callable[[], Awaitable[None]]
+) -> None:
+    """A command that is refused returns to the composer, to be corrected."""
+    try:
+        await work()
+    except CtxchatError as error:
+        engine.events.fail(error)
+        if engine.interactive:
+            engine.session.give_back(given)
 
 
 def is_shell(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Builds the prompt for a view, redoing only what is new since the last one. Blocking."""
+"""Builds the prompt for a view, redoing only what is new. It blocks, so it runs in a thread."""
 
 from functools import lru_cache
 
@@ -8,23 +8,21 @@ from ctxchat.core import entries as e
 from ctxchat.core.budget.model import Model
 from ctxchat.core.budget.weights import WeightCache
 from ctxchat.core.context import preamble
+from ctxchat.core.context.preamble import Instructions
 from ctxchat.core.context.prompt import Prompt, opening, schema_text
 from ctxchat.core.context.segments import UNSENT, Renderer, Segment
 from ctxchat.core.context.view import View, exchanges, pair_up
 from ctxchat.core.messages import Message, ToolSpec, Value
-from ctxchat.core.tools.offering import Terms
+from ctxchat.core.tools.contract import Offer, Terms
 from ctxchat.core.tools.toolbox import Toolbox
 
 _SMALL_VOCABULARY = 1.2  # how much more than ours a small model's tokenizer makes of a schema
+# A compression tries out a few views beside the one that the chat goes on with.
+_PREFIXES_KEPT = 4
 
 
-class Instructions(Value, frozen=True):
-    configured: str
-    project: str
-
-
-class _Base(Value, frozen=True):
-    """A prompt that later ones extend, for as long as only `said` grows."""
+class _Prefix(Value, frozen=True):
+    """A prompt that later ones extend, for as long as only the view's messages grow."""
 
     made_for: tuple[View, Model, str, tuple[ToolSpec, ...]]
     messages: tuple[e.MessageEntry, ...]
@@ -33,83 +31,82 @@ class _Base(Value, frozen=True):
 
 
 class Assembler:
-    def __init__(
-        self, weight_cache: WeightCache, toolbox: Toolbox, instructions: Instructions
-    ) -> None:
-        self.weight_cache = weight_cache
+    """Turns views of one session into prompts."""
+
+    def __init__(self, weights: WeightCache, toolbox: Toolbox, instructions: Instructions) -> None:
+        self.weights = weights
         self._toolbox = toolbox
         self._instructions = instructions
-        self._base: _Base | None = None
+        self._prefixes: tuple[_Prefix, ...] = ()  # the most recently used first
         self._nominal = lru_cache(maxsize=2048)(self._nominal_tokens)
 
     def assemble(self, view: View, model: Model) -> Prompt:
-        base = self._base_for(view, model)
-        groups = exchanges(view.messages[len(base.messages) :])
+        offer = self._offer(view, model)
+        known = self._longest_prefix(view, model, offer)
+        groups = exchanges(view.messages[len(known.messages) :])
         settled = len(groups)
-        while settled and not _settled(groups[settled - 1]):
+        while settled and not _is_settled(groups[settled - 1]):
             settled -= 1
-        self._base = base = self._extended(base, groups[:settled], view, model)
-        return self._extended(base, groups[settled:], view, model).prompt
-
-    def tools_notice(self, view: View, model: Model) -> str:
-        if not model.tools:
-            return f"{model.id} takes no tools, so it chats without them."
-        return self._toolbox.offer(self.tool_terms(view, model)).notice
+        prefix = self._extended(known, groups[:settled], view, model)
+        others = (other for other in self._prefixes if other is not known)
+        self._prefixes = (prefix, *others)[:_PREFIXES_KEPT]
+        return replace(self._extended(prefix, groups[settled:], view, model).prompt, offer=offer)
 
     def tool_terms(self, view: View, model: Model) -> Terms:
         return Terms(
             room=model.limits.room,
-            system_tokens=self._nominal(self._system(view)),
+            system_tokens=self._nominal(preamble.system_prompt(view, self._instructions)),
             cost=lambda spec: self._nominal(schema_text(spec)),
             off=view.tools.off,
             loaded=view.tools.loaded,
             narrowed=view.narrowed,
         )
 
-    def _system(self, view: View) -> str:
-        return preamble.system_prompt(
-            view, self._instructions.configured, self._instructions.project
+    def _offer(self, view: View, model: Model) -> Offer:
+        offer = self._toolbox.offer(self.tool_terms(view, model))
+        if model.tools:
+            return offer
+        return replace(
+            offer, specs=(), notice=f"{model.id} takes no tools, so it chats without them."
         )
 
     def _nominal_tokens(self, text: str) -> int:
-        """Never calibrated, so that the tool set, and with it the prefix, stays put."""
-        return round(self.weight_cache.weigh(text).tokens * _SMALL_VOCABULARY)
+        """This is never calibrated, so that the tool set, and with it the prefix, stays put."""
+        return round(self.weights.weigh(text).tokens * _SMALL_VOCABULARY)
 
-    def _base_for(self, view: View, model: Model) -> _Base:
-        tools = self._toolbox.offer(self.tool_terms(view, model)).specs if model.tools else ()
-        made_for = (replace(view, messages=()), model, self._system(view), tuple(tools))
-        base = self._base
-        if (
-            base
-            and base.made_for == made_for
-            and view.messages[: len(base.messages)] == base.messages
-        ):
-            return base
+    def _longest_prefix(self, view: View, model: Model, offer: Offer) -> _Prefix:
+        system = preamble.system_prompt(view, self._instructions)
+        # These fields of a view change nothing before its messages.
+        head = replace(view, messages=(), plan="", undoable=0, last_attempt=None)
+        made_for = (head, model, system, offer.specs)
+        usable = [
+            prefix
+            for prefix in self._prefixes
+            if prefix.made_for == made_for
+            and view.messages[: len(prefix.messages)] == prefix.messages
+        ]
+        if usable:
+            return max(usable, key=lambda prefix: len(prefix.messages))
         sections = [
             Segment(seq, "summary", name, Message("user", text))
             for seq, name, text in preamble.sections(view)
         ]
-        prompt = opening(model, *made_for[2:], self.weight_cache).followed_by(
-            sections, self.weight_cache
-        )
-        return _Base(made_for, (), prompt, frozenset())
+        prompt = opening(model, system, offer, self.weights).followed_by(sections, self.weights)
+        return _Prefix(made_for, (), prompt, frozenset())
 
     def _extended(
-        self, base: _Base, groups: list[list[e.MessageEntry]], view: View, model: Model
-    ) -> _Base:
+        self, prefix: _Prefix, groups: list[list[e.MessageEntry]], view: View, model: Model
+    ) -> _Prefix:
         if not groups:
-            return base
-        ids = set(base.call_ids)
-        renderer = Renderer(view, model, has_tools=bool(base.prompt.tools), ids=ids)
+            return prefix
+        ids = set(prefix.call_ids)
+        renderer = Renderer(view, model, has_tools=bool(prefix.prompt.tools), ids=ids)
         segments = [segment for group in groups for segment in renderer.render(group)]
-        said = base.messages + tuple(entry for group in groups for entry in group)
-        return _Base(
-            base.made_for,
-            said,
-            base.prompt.followed_by(segments, self.weight_cache),
-            frozenset(ids),
-        )
+        messages = prefix.messages + tuple(entry for group in groups for entry in group)
+        prompt = prefix.prompt.followed_by(segments, self.weights)
+        return _Prefix(prefix.made_for, messages, prompt, frozenset(ids))
 
 
-def _settled(exchange: list[e.MessageEntry]) -> bool:
+def _is_settled(exchange: list[e.MessageEntry]) -> bool:
+    """Whether it is logged and has all its results, and so will never be rendered otherwise."""
     return exchange[-1].seq < UNSENT and all(result for _, result in pair_up(exchange))

@@ -30,6 +30,8 @@ _SOURCES = {
 
 
 class Row(Value, frozen=True):
+    """One stretch of the request, and what it costs."""
+
     seq: int  # 0 if it is no entry of the log
     part: Category
     label: str
@@ -38,12 +40,16 @@ class Row(Value, frozen=True):
 
 
 class FillPoint(Value, frozen=True):
+    """The size of the request at one reply or compression."""
+
     seq: int
     tokens: int
     compression: e.Outcome | None = None
 
 
 class Inspection(Value, frozen=True):
+    """All that `/context` shows."""
+
     budget: Budget
     method: str
     rows: tuple[Row, ...]  # in the order in which they are sent
@@ -51,9 +57,11 @@ class Inspection(Value, frozen=True):
 
 
 def inspect(sized: SizedPrompt, weight_cache: WeightCache, session: StoredSession) -> Inspection:
-    """Blocking."""
+    """This reads the whole log, so it runs in a thread."""
     margin = sized.count.at_most - sized.count.tokens
-    method = _METHODS[sized.count.method] + (f"; the gate adds {margin:,}" if margin else "")
+    method = _METHODS[sized.count.method] + (
+        f"; {margin:,} more tokens are allowed for, in case it is too low" if margin else ""
+    )
     method += f". The window {_SOURCES[sized.limits.source]}."
     return Inspection(sized.budget(), method, _rows(sized, weight_cache), _history(session))
 

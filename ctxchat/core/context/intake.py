@@ -1,4 +1,4 @@
-"""Turns typed text into entries: its attachments, and the passages recalled for it. Blocking."""
+"""Turns the user's input into entries: the message with its attachments, and what is recalled."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,12 +7,15 @@ from msgspec.structs import replace
 
 from ctxchat.core import attachments
 from ctxchat.core import entries as e
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.context.model_client import ModelClient, SizedPrompt
 from ctxchat.core.context.recall.automatic import Scope, recall
 from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.truncation import shorten
 from ctxchat.core.context.view import View
+from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.store.session import StoredSession
+from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 ATTACHED_SHARE = 0.5  # of the room, for all of a message's files together
@@ -20,10 +23,15 @@ MOST_RECALLED = 6000
 
 
 def user_message(
-    given: UserInput, folder: Path, client: ModelClient, keep: Callable[[str], str]
+    given: UserInput,
+    folder: Path,
+    client: ModelClient,
+    redactor: Redactor,
+    keep: Callable[[str], str],
 ) -> e.UserMessage:
+    """This reads the files that the typed parts mention, so it runs in a thread."""
     paths = attachments.mentions(given.typed, folder)
-    files = [attachments.attach(path, folder, client.redactor) for path in paths]
+    files = [attachments.attach(path, folder, redactor) for path in paths]
     free = int(client.model.limits.room * ATTACHED_SHARE)
     fitted = {}
     # The smallest first, so that what they leave of their share goes to the larger ones.
@@ -38,21 +46,33 @@ def user_message(
     return e.UserMessage(given.text, attached, given.spans, seq=UNSENT)
 
 
-def recall_budget(sized: SizedPrompt, share: float, trigger: float) -> int:
-    """It stays under the trigger if it can, and otherwise leaves half of what is free."""
+async def recalled(
+    stored: StoredSession, view: View, settings: Settings, client: ModelClient, sized: SizedPrompt
+) -> tuple[e.Recalled, ...]:
+    """The passages to add for the message that ends `view`. `sized` is that view, counted."""
+    question = view.latest
+    out_of_view = view.digest or view.cleared or any(map(_is_partial, view.messages))
+    if not (settings.recall.auto and question and out_of_view):
+        return ()
+    trigger = settings.compress_for(client.model.id).trigger
+    budget = _recall_budget(sized, settings.recall.share, trigger)
+    # The budget is in estimated tokens, and the gate adds a margin to those.
+    while passages := await in_thread(
+        recall, stored, question.text, _scope(view), budget, client.cost
+    ):
+        found = (e.Recalled(passages, seq=UNSENT + 1),)
+        if (await client.size(view.with_messages(found), for_the_gate=False)).fits:
+            return found
+        budget //= 2
+    return ()
+
+
+def _recall_budget(sized: SizedPrompt, share: float, trigger: float) -> int:
+    """Recall stays under the trigger if it can, and otherwise leaves half of what is free."""
     room = sized.limits.room
     free = room - sized.count.at_most
     wanted = max(0.97 * trigger * room - sized.count.tokens, free / 2)
     return int(min(share * room, MOST_RECALLED, wanted, 0.8 * free))
-
-
-def recalled(
-    session: StoredSession, view: View, question: str, budget: int, cost: Callable[[str], int]
-) -> tuple[e.Recalled, ...]:
-    if not (view.digest or view.cleared or any(map(_is_partial, view.messages))):
-        return ()
-    passages = recall(session, question, _scope(view), budget, cost)
-    return (e.Recalled(passages, seq=UNSENT + 1),) if passages else ()
 
 
 def _is_partial(entry: e.MessageEntry) -> bool:

@@ -1,15 +1,26 @@
-"""The words that open a request: the system prompt, and what stands in for the older turns."""
+"""What opens a request: the system prompt, the summary of older turns, the pins and the plan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ctxchat.core.context.view import View
 from ctxchat.core.entries import Digest, Pinned
+from ctxchat.core.errors import UsageError
+from ctxchat.core.messages import Value
 
 DEFAULT_SYSTEM = "You are a helpful assistant in a terminal. Be direct and concise."
+# Without a bound on what is kept verbatim for good, compression could not keep up.
+PROTECTED_SHARE = 1 / 3  # of the room
 
 
-def system_prompt(view: View, configured: str, project: str) -> str:
-    own = view.system or configured or DEFAULT_SYSTEM
+class Instructions(Value, frozen=True):
+    """The parts of the system prompt that do not come from the log."""
+
+    configured: str
+    project: str
+
+
+def system_prompt(view: View, instructions: Instructions) -> str:
+    own, project = view.system or instructions.configured or DEFAULT_SYSTEM, instructions.project
     return f"{own}\n\nProject instructions (AGENTS.md):\n{project}" if project.strip() else own
 
 
@@ -23,6 +34,20 @@ def sections(view: View) -> Iterator[tuple[int, str, str]]:
             yield pin.seq, "pin", f"[Pinned by the user]\n{pin.text}"
     if view.plan_in_head:
         yield 0, "plan", f"[The plan, unless updated below]\n{view.plan_in_head}"
+
+
+def protected_tokens(view: View, cost: Callable[[str], int]) -> int:
+    """What the pins and the plan take."""
+    return sum(map(cost, [view.plan, *(pin.text for pin in view.pins)]))
+
+
+def check_protected_size(view: View, room: int, cost: Callable[[str], int]) -> None:
+    tokens, limit = protected_tokens(view, cost), int(PROTECTED_SHARE * room)
+    if tokens > limit:
+        raise UsageError(
+            f"The pins and the plan would take ~{tokens:,} tokens, and {limit:,} is their limit "
+            "with this model. Make it shorter, or /unpin something."
+        )
 
 
 def _digest(digest: Digest) -> Iterator[tuple[str, str]]:

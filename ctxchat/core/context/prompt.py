@@ -15,24 +15,33 @@ from ctxchat.core.budget.model import Model
 from ctxchat.core.budget.weights import Weight, WeightCache, total, weigh
 from ctxchat.core.context.segments import UNSENT, Segment
 from ctxchat.core.events import Category
-from ctxchat.core.messages import Message, Purpose, Request, ToolSpec, Value
+from ctxchat.core.messages import Message, ToolSpec, Value
+from ctxchat.core.tools.contract import Offer, Terms
+
+NO_TOOLS = Offer(Terms(room=0, system_tokens=0, cost=lambda _: 0))
 
 _BRIDGES = {
     (None, "assistant"): Message("user", "[The conversation so far follows.]"),
     ("tool", "user"): Message("assistant", "[I stopped here.]"),
 }
-# Not a stock reply from the assistant, which small models go on to copy for every question.
+# This is no stock reply from the assistant, since small models copy that for every question.
 _END_OF_HEAD = Message("user", "[End of the notes. The conversation goes on:]")
 _MESSAGE = Weight(messages=1)
 _BLANK_LINE = Weight(tokens=1, size=2, newlines=2)
 
 
 class Prompt(Value, frozen=True):
+    """The text of a request in the order in which it is sent, with the weight of each part."""
+
     system: str
-    tools: tuple[ToolSpec, ...]
+    offer: Offer
     segments: tuple[Segment, ...]
     parts: dict[Category, Weight]
-    prefix_hashes: tuple[bytes, ...]  # digests of the prefix before each piece, and of the whole
+    prefix_hashes: tuple[bytes, ...]  # of the prefix before each segment, and of the whole
+
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]:
+        return self.offer.specs
 
     @property
     def weight(self) -> Weight:
@@ -42,29 +51,29 @@ class Prompt(Value, frozen=True):
     def prefix_hash(self) -> str:
         return self.prefix_hashes[-1].hex()
 
-    def followed_by(self, segments: Sequence[Segment], weight_cache: WeightCache) -> "Prompt":
-        """Blocking."""
+    def followed_by(self, segments: Sequence[Segment], cache: WeightCache) -> "Prompt":
+        """The prompt with these segments added and weighed. Blocking."""
         added: list[Segment] = []
-        prefix_hashes = [self.prefix_hashes[-1]]
+        hashes = [self.prefix_hashes[-1]]
         last = self.segments[-1] if self.segments else None
-        for segment, key in _weighed(segments, weight_cache):
+        for segment, key in _weighed(segments, cache):
             if bridge := _bridge(last, segment):
-                [(last, bridge_key)] = _weighed([bridge], weight_cache)
+                [(last, bridge_key)] = _weighed([bridge], cache)
                 added.append(last)
-                prefix_hashes.append(_next_mark(prefix_hashes[-1], last, bridge_key))
-            if segment.made_on not in (None, prefix_hashes[-1].hex()):
+                hashes.append(_next_hash(hashes[-1], last, bridge_key))
+            if segment.made_on not in (None, hashes[-1].hex()):
                 continue
             added.append(segment)
-            prefix_hashes.append(_next_mark(prefix_hashes[-1], segment, key))
+            hashes.append(_next_hash(hashes[-1], segment, key))
             last = segment
         return replace(
             self,
             segments=self.segments + tuple(added),
             parts=_summed(self.parts, added, self.segments[-1] if self.segments else None),
-            prefix_hashes=self.prefix_hashes + tuple(prefix_hashes[1:]),
+            prefix_hashes=self.prefix_hashes + tuple(hashes[1:]),
         )
 
-    def request(self, purpose: Purpose, max_output: int) -> Request:
+    def messages(self) -> tuple[Message, ...]:
         messages: list[Message] = []
         for role, run in itertools.groupby(self.segments, lambda segment: segment.message.role):
             segments = list(run)
@@ -72,21 +81,21 @@ class Prompt(Value, frozen=True):
                 messages.extend(segment.message for segment in segments)
             else:
                 messages.append(_merged(segments))
-        return Request(purpose, self.system, tuple(messages), self.tools, max_output)
+        return tuple(messages)
 
 
-def opening(
-    model: Model, system: str, tools: tuple[ToolSpec, ...], weight_cache: WeightCache
-) -> Prompt:
+def opening(model: Model, system: str, offer: Offer, cache: WeightCache) -> Prompt:
+    """The prompt before its first message. Blocking."""
+    tools = offer.specs
     texts = [system, *map(schema_text, tools)]
-    keys = [weight_cache.key(text) for text in texts]
-    system_weight, *tool_weights = weight_cache.weigh_all(texts, keys)
+    keys = [cache.key(text) for text in texts]
+    system_weight, *tool_weights = cache.weigh_all(texts, keys)
     parts: dict[Category, Weight] = {
         "system": system_weight,
         "tools": total([*tool_weights, Weight(toolsets=bool(tools))]),
         "framing": Weight(messages=1, requests=1),
     }
-    return Prompt(system, tools, (), parts, (_digest(model.id.encode(), *keys),))
+    return Prompt(system, offer, (), parts, (_hash(model.id.encode(), *keys),))
 
 
 def schema_text(tool: ToolSpec) -> str:
@@ -95,19 +104,17 @@ def schema_text(tool: ToolSpec) -> str:
     return msgspec.json.format(wrapped, indent=0).decode()
 
 
-def _weighed(segments: Sequence[Segment], weight_cache: WeightCache) -> list[tuple[Segment, bytes]]:
+def _weighed(segments: Sequence[Segment], cache: WeightCache) -> list[tuple[Segment, bytes]]:
     texts = [segment.text for segment in segments]
-    keys = [weight_cache.key(text) for text in texts]
+    keys = [cache.key(text) for text in texts]
     kept = [n for n, segment in enumerate(segments) if segment.seq < UNSENT]
-    known = (
-        weight_cache.weigh_all([texts[n] for n in kept], [keys[n] for n in kept]) if kept else []
-    )
+    known = cache.weigh_all([texts[n] for n in kept], [keys[n] for n in kept]) if kept else []
     weights = dict(zip(kept, known, strict=True))
     return [
         (
             replace(
                 segment,
-                weight=segment.weight.plus(weights.get(n) or weigh(text, weight_cache.encoding)),
+                weight=segment.weight.plus(weights.get(n) or weigh(text, cache.encoding)),
             ),
             key,
         )
@@ -123,13 +130,13 @@ def _bridge(last: Segment | None, segment: Segment) -> Segment | None:
     return Segment(0, "framing", "bridge", message) if message else None
 
 
-def _next_mark(prefix_hash: bytes, segment: Segment, key: bytes) -> bytes:
+def _next_hash(prefix_hash: bytes, segment: Segment, key: bytes) -> bytes:
     message = segment.message
     ids = [call.id.encode() for call in message.calls]
-    return _digest(prefix_hash, message.role.encode(), key, *ids, *(i.data for i in message.images))
+    return _hash(prefix_hash, message.role.encode(), key, *ids, *(i.data for i in message.images))
 
 
-def _digest(*parts: bytes) -> bytes:
+def _hash(*parts: bytes) -> bytes:
     return hashlib.sha256(b"\0".join(parts)).digest()[:12]
 
 

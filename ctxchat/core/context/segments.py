@@ -1,4 +1,4 @@
-"""Turns what was said into the pieces of a request, each of one part of the budget."""
+"""Turns messages of the log into the segments of a prompt."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,8 @@ _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
 class Segment(Value, frozen=True):
+    """A stretch of a prompt that the meter counts under one category."""
+
     seq: int  # 0 if it is no entry of the log
     part: Category
     label: str
@@ -33,7 +35,7 @@ class Segment(Value, frozen=True):
 
     @property
     def text(self) -> str:
-        """Everything in it that is tokenised."""
+        """All of the segment that is tokenised."""
         message = self.message
         calls = [f"{call.name} {call.arguments}" for call in message.calls]
         return "\n".join(filter(None, [message.reasoning, message.text, *calls]))

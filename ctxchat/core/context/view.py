@@ -12,6 +12,8 @@ from ctxchat.core.store.session import StoredSession
 
 
 class View(Value, frozen=True):
+    """What the next request is made from. `then` gives the view after one more entry."""
+
     messages: tuple[e.MessageEntry, ...] = ()  # in the order in which they are sent
     digest: e.Digest | None = None
     cleared: frozenset[int] = frozenset()
@@ -42,6 +44,12 @@ class View(Value, frozen=True):
         """The model has seen every entry before its newest reply."""
         replies = (m for m in reversed(self.messages) if isinstance(m, e.AssistantMessage))
         return next((reply.seq for reply in replies), 0)
+
+    @property
+    def ends_refused(self) -> bool:
+        """Whether the provider refused the newest reply."""
+        replies = (m for m in reversed(self.messages) if isinstance(m, e.AssistantMessage))
+        return next((reply.stop == "refused" for reply in replies), False)
 
     def then(self, entry: e.Entry) -> "View":
         match entry:
@@ -84,7 +92,7 @@ class View(Value, frozen=True):
         return replace(self, messages=tuple(said))
 
     def bare(self) -> "View":
-        """What no compression can remove."""
+        """The view with only what no compression can remove."""
         return replace(self, messages=(), digest=None, plan_in_head=self.plan)
 
     def open_calls(self) -> list[ToolCall]:

@@ -1,1 +1,1 @@
-"""The machinery behind a `Chat`, loaded after the first frame."""
+"""The engine, its open session, and that session's turns. Loaded after the first frame."""

@@ -1,231 +1,230 @@
-"""What outlives a session (the models and the tools), and the routing of what the user submits."""
+"""What outlives a session: the store, the connected models and the MCP servers."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Coroutine
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ctxchat.core import entries as e
 from ctxchat.core.budget import encodings
-from ctxchat.core.budget.model import DEFAULT_ENCODING
-from ctxchat.core.budget.weights import weigh
-from ctxchat.core.commands import parse
-from ctxchat.core.commands.handlers import carry_out
-from ctxchat.core.commands.table import Command
-from ctxchat.core.config import load
 from ctxchat.core.config.settings import Settings
-from ctxchat.core.context.inspection import Inspection, inspect
-from ctxchat.core.context.prompt import schema_text
-from ctxchat.core.engine.connections import Models
-from ctxchat.core.engine.message_queue import stored_draft
-from ctxchat.core.engine.session import OpenSession
-from ctxchat.core.engine.tool_runner import Calls
-from ctxchat.core.entries import Note
-from ctxchat.core.errors import CtxchatError, NoModelError, SessionBusyError
+from ctxchat.core.engine.connections import Connections
+from ctxchat.core.engine.message_queue import move_draft
+from ctxchat.core.engine.session import Session
+from ctxchat.core.errors import NoModelError, StorageError
 from ctxchat.core.event_queue import EventQueue
-from ctxchat.core.events import Noticed, Reported, ScreenRequested, SessionOpened, TextReturned
+from ctxchat.core.events import Noticed, ScreenRequested, SessionOpened
+from ctxchat.core.messages import Effort
 from ctxchat.core.store.session import StoredSession
-from ctxchat.core.store.store import Store, folder_name
-from ctxchat.core.tasks import Tasks
+from ctxchat.core.store.store import SessionInfo, Store, folder_name
+from ctxchat.core.tasks import Signal, Tasks
 from ctxchat.core.threads import in_thread
-from ctxchat.core.tools.toolbox import ToolCost
+from ctxchat.core.tools.mcp.server import McpServers
+from ctxchat.core.tools.toolbox import allow_warnings
 from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.providers.setup import Choice
 
+_LEFT = "The session was left before it finished."
+_CONTINUED = " (continued)"
+_REVIEW = "Review the handoff below; Tab beside a chip opens it. Enter sends it."
 
-class Desk:
-    open: OpenSession
-    calls: Calls
+
+class Engine:
+    """Opens and switches sessions and models. One session is open at a time."""
+
+    _session: Session
+    _servers: McpServers
 
     def __init__(
-        self, settings: Settings, folder: Path, store: Store, outlet: EventQueue, interactive: bool
+        self,
+        settings: Settings,
+        folder: Path,
+        store: Store,
+        events: EventQueue,
+        *,
+        interactive: bool,
     ) -> None:
-        self.folder = self._started_in = folder
-        self.unsaved: list[str] = []
-        self.store = store
-        self.outlet = outlet
+        self.events = events
         self.interactive = interactive
-        self.models = Models(settings, outlet)
-        self.tasks = Tasks(outlet.fail)
+        self.unsaved: list[str] = []  # drafts that could not be stored
+        self._started_in = folder
+        self._store = store
+        self._changes = Signal()
+        self._connections = Connections(settings, events, self._changes)
+        self._tasks = Tasks(events.fail)
 
-    async def begin(self, session: StoredSession) -> None:
-        folder = session.working_folder(self._started_in)
-        self.calls = self._calls_in(folder)
-        self.open, self.folder = await self._load(session, folder, self.calls), folder
-        self._say_where(self._started_in)
-        self._settle_in()
-        self.calls.toolbox.start()
+    @property
+    def session(self) -> Session:
+        return self._session
+
+    @property
+    def settings(self) -> Settings:
+        return self._connections.settings
+
+    async def start(self, stored: StoredSession) -> None:
+        folder = await in_thread(stored.working_folder, self._started_in)
+        if self.interactive and not stored.last_seq:
+            await in_thread(self._adopt_unsent_draft, stored, folder)
+        self._servers = McpServers(self.settings, folder, self._server_changed)
+        self._session = await self._load(stored, folder, self._servers)
+        await self._begin(self._started_in)
+        self._servers.start()
+        for warning in allow_warnings(self.settings):
+            self.events.notice(warning, "warning")
         if self.interactive:
-            self._adopt_unsent_draft()
-            self.tasks.spawn(self._warm_up())
-
-    async def submit(self, text: UserInput) -> None:
-        try:
-            command, argument = (
-                parse.parse(text) if parse.kind_of(text) == "command" else (None, text)
-            )
-        except CtxchatError as error:
-            self._refuse(text, error)
-            return
-        if not self.interactive and text.text == self.open.inbox.draft.text:
-            self.open.inbox.set_draft(UserInput())  # as a composer would
-        if command is None or command.waits:
-            self.open.enqueue(text)
-        elif command.name.startswith("session "):
-            await self._obey(command, argument, text)  # what is typed next is for the next session
-        else:
-            self.tasks.spawn(self._obey(command, argument, text))
-
-    async def stop(self) -> None:
-        await self.open.stop()
-        if self.open.compressor.announced:
-            self.outlet.emit(Noticed("Compression goes on. /compress cancel stops it."))
-
-    async def switch_to(self, session: StoredSession) -> None:
-        before, folder = self.folder, session.working_folder(self._started_in)
-        calls = self.calls if folder == before else self._calls_in(folder)
-        opened = await self._load(session, folder, calls)
-        await self._leave("The session was left before it finished.")
-        if calls is not self.calls:
-            await self.calls.toolbox.close()
-            calls.toolbox.start()
-        self.open, self.calls, self.folder = opened, calls, folder
-        self.calls.toolbox.forget()
-        self.outlet.emit(SessionOpened(session.id))
-        self._say_where(before)
-        self._settle_in()
-        if not (self.interactive or session.last_seq):
-            # --continue passes over an empty session.
-            opened.journal.append(Note("This session is new."))
-
-    def hand_over(self, text: UserInput) -> None:
-        """Text for the user to review and send."""
-        if self.interactive:
-            self.open.inbox.give_back(text)
-        else:
-            self.outlet.emit(Reported(text.text, text.text))
-
-    def remember_model(self, model_id: str) -> None:
-        """Not one at an address that only this run's flags gave, which the next would not know."""
-        if self.models.settings.base_url in ("", load.load_settings().base_url):
-            load.remember_model(model_id)
-
-    def busy_with(self) -> Tasks:
-        return self.tasks or self.open.tasks
-
-    async def tokens(self, text: str) -> int:
-        if client := self.open.sizers.connected():
-            return await in_thread(client.cost, text)
-        return (await in_thread(weigh, text, DEFAULT_ENCODING)).tokens
-
-    async def inspect(self) -> Inspection:
-        opened = self.open
-        client = await opened.sizers.chat()
-        sized = await opened.meter.read(
-            client, opened.inbox.draft if self.interactive else UserInput()
-        )
-        return await in_thread(inspect, sized, client.weight_cache, opened.journal.stored)
-
-    async def tool_costs(self) -> list[ToolCost]:
-        client = await self.open.sizers.chat()
-        terms = await in_thread(client.assembler.tool_terms, self.open.journal.view, client.model)
-        costs = self.calls.toolbox.costs
-        return await in_thread(costs, terms, lambda spec: client.cost(schema_text(spec)))
-
-    async def set_up(self, choice: "Choice") -> None:
-        from ctxchat.core.providers import setup
-
-        self.models.settings = await setup.apply(self.models.settings, choice)
-        await self.models.switch(self.models.settings.model)
-        self.open.touch()
+            self.spawn(self._warm_up())
 
     async def close(self) -> None:
-        await self.tasks.cancel()
+        await self._tasks.cancel()
         await self._leave("ctxchat was closed before it finished.")
-        await asyncio.gather(self.calls.toolbox.close(), self.models.close())
+        await asyncio.gather(self._servers.close(), self._connections.close())
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs work beside any turn, and lets it outlive the open session."""
+        return self._tasks.spawn(work)
+
+    def busy_with(self) -> Tasks:
+        return self._tasks or self._session.busy_with()
+
+    # Models
+
+    async def switch_model(self, name: str) -> None:
+        model = (await self._connections.switch(name)).provider.model
+        self.events.notice(
+            f"Now using {model.id}, with a window of {model.limits.window:,} tokens."
+        )
+        await self._session.warn_if_too_large()
+        await in_thread(self._connections.save_choice, model.id)
+        await self._session.busy_with().wait()  # A reply or a summary may still use the old model.
+        await self._connections.close_retired()
+
+    async def set_effort(self, effort: Effort | None) -> Effort | None:
+        """None changes nothing. Returns the effort that is now in force."""
+        return await self._connections.set_effort(effort)
+
+    async def set_up(self, choice: "Choice") -> None:
+        await self._connections.set_up(choice)
+
+    # Sessions
+
+    async def list_sessions(self, search: str = "") -> list[SessionInfo]:
+        return await in_thread(self._store.sessions, search)
+
+    async def new_session(self) -> None:
+        await self._switch_to(await in_thread(self._store.create, self._session.folder))
+
+    async def resume(self, session_id: str) -> None:
+        if await self._whole_id(session_id) == self._session.id:
+            self.events.notice("That is the open session.")
+        else:
+            await self._switch_to(await in_thread(self._store.open, session_id))
+
+    async def fork(self, upto: int | None = None) -> None:
+        original = self._session
+        await original.stop(quietly=True)
+        await self._switch_to(await in_thread(self._store.fork, original.stored, upto))
+        self.events.notice(f"This is a copy. /session resume {original.id} goes back.")
+
+    async def rename(self, title: str, session_id: str = "") -> None:
+        stored = await in_thread(self._rename, title, session_id)
+        self._changes.notify()
+        self.events.notice(f"Renamed {stored.id} to “{stored.title}”.")
+
+    async def delete(self, session_id: str) -> None:
+        session_id = await self._whole_id(session_id)
+        if session_id == self._session.id:
+            await self.new_session()
+        await in_thread(self._store.delete, session_id)
+        self.events.notice(f"Deleted session {session_id}.")
+
+    async def hand_off(self) -> None:
+        """Starts a new session from a summary of this one. It runs in the session's queue."""
+        handoff = await self._session.write_handoff()
+        # Leaving the session cancels its queue, and must outlive that.
+        await asyncio.shield(self.spawn(self._continue_from(self._session, handoff)))
+
+    async def _continue_from(self, old: Session, handoff: str) -> None:
+        await self.new_session()
+        await self._session.inherit(old)
+        self._session.offer_for_review(UserInput.of(handoff, "quoted"))
+        if self.interactive:
+            if title := old.stored.title.removesuffix(_CONTINUED):
+                await in_thread(self._rename, title + _CONTINUED, "")
+                self._changes.notify()
+            self.events.notice(_REVIEW)
+
+    async def _switch_to(self, stored: StoredSession) -> None:
+        before, old_servers = self._session.folder, self._servers
+        folder = await in_thread(stored.working_folder, self._started_in)
+        # A server may have been started in the working folder, so a move starts it again.
+        moved = folder != before
+        servers = McpServers(self.settings, folder, self._server_changed) if moved else old_servers
+        session = await self._load(stored, folder, servers)
+        await self._leave(_LEFT)
+        self._session, self._servers = session, servers
+        self.events.emit(SessionOpened(stored.id))
+        await self._begin(before)
+        if moved:
+            await old_servers.close()
+            servers.start()
+        if not (self.interactive or stored.last_seq):
+            # Without an entry, --continue would pass over it.
+            await session.note(e.Note("This session is new."))
+
+    async def _load(self, stored: StoredSession, folder: Path, servers: McpServers) -> Session:
+        return await Session.load(
+            stored,
+            folder,
+            self._connections,
+            servers,
+            self.events,
+            self._changes,
+            interactive=self.interactive,
+        )
+
+    async def _begin(self, folder_before: Path) -> None:
+        session = self._session
+        now, before = await in_thread(lambda: [*map(folder_name, (session.folder, folder_before))])
+        if session.stored.folder not in (now, str(session.folder)):
+            gone = f"This session's folder, {session.stored.folder}, is gone."
+            self.events.notice(f"{gone} It now works in {session.folder}.", "warning")
+        elif now != before:
+            self.events.notice(f"This session works in its own folder, {session.folder}.")
+        await session.begin()
 
     async def _leave(self, why: str) -> None:
-        await self.open.close(why)
-        if not self.open.inbox.save_draft() and self.open.inbox.draft:
-            self.unsaved.append(self.open.inbox.draft.text)
-        self.open.journal.stored.close()
+        if not await self._session.close(why) and self._session.draft:
+            self.unsaved.append(self._session.draft.text)
 
-    def _calls_in(self, folder: Path) -> Calls:
-        return Calls(
-            self.models.settings,
-            folder,
-            self.outlet,
-            can_ask=self.interactive,
-            tools_changed=lambda: self.open.touch(),
-        )
+    async def _whole_id(self, session_id: str) -> str:
+        return (await in_thread(self._store.read, session_id)).id
 
-    async def _load(self, session: StoredSession, folder: Path, calls: Calls) -> OpenSession:
-        return await OpenSession.load(
-            session, folder, self.models, calls, self.outlet, self._run_queued
-        )
+    def _rename(self, title: str, session_id: str) -> StoredSession:
+        if session_id in ("", self._session.id):
+            self._session.stored.rename(title)
+            return self._session.stored
+        with closing(self._store.open(session_id)) as other:
+            other.rename(title)
+            return other
 
-    def _say_where(self, before: Path) -> None:
-        own = self.open.journal.stored.folder
-        if own not in (str(self.folder), folder_name(self.folder)):
-            text = f"This session's folder, {own}, is gone. It now works in {self.folder}."
-            self.outlet.emit(Noticed(text, "warning"))
-        elif self.folder.resolve() != before.resolve():
-            self.outlet.emit(Noticed(f"This session works in its own folder, {self.folder}."))
-
-    def _settle_in(self) -> None:
-        try:
-            self.open.recover()
-        except CtxchatError as error:
-            self.outlet.fail(error)
-        if self.interactive:
-            if draft := self.open.inbox.draft:
-                self.outlet.emit(TextReturned(draft.text, draft.spans))
-            self.open.keep_displays_current()
-        elif not self.open.journal.stored.last_seq:
-            # A script is told the session's id, so the session must exist to be resumed.
-            self.open.journal.remember("named", "yes")
-
-    def _adopt_unsent_draft(self) -> None:
+    def _adopt_unsent_draft(self, new: StoredSession, folder: Path) -> None:
         """A session that never got past its draft goes on in the next new one."""
-        session = self.open.journal.stored
-        latest = None if session.last_seq else self.store.latest(self.folder)
-        if latest and latest != session.id and not self.store.read(latest).last_seq:
-            with suppress(SessionBusyError):
-                unsent = self.store.open(latest)
-                self.open.inbox.give_back(stored_draft(unsent))
-                unsent.set_state("draft", "")
-                unsent.close()
+        latest = self._store.latest(folder)
+        if latest and latest != new.id and not self._store.read(latest).last_seq:
+            with suppress(StorageError), closing(self._store.open(latest)) as unsent:
+                move_draft(unsent, new)
 
     async def _warm_up(self) -> None:
         try:
-            provider = await self.models.chat()
+            connection = await self._connections.chat()
         except NoModelError:
-            self.outlet.emit(ScreenRequested("setup"))
+            self.events.emit(ScreenRequested("setup"))
             return
-        self.open.touch()
-        await in_thread(encodings.encoder, provider.model.vocabulary)
+        await in_thread(encodings.encoder, connection.provider.model.vocabulary)
 
-    async def _run_queued(self, opened: OpenSession, text: UserInput) -> None:
-        if self.models.current:
-            await self.models.chosen()  # what is typed after /model is not for the old model
-        if not self.interactive:
-            await self.calls.toolbox.ready()
-        if (kind := parse.kind_of(text)) == "command":
-            command, argument = parse.parse(text)
-            await carry_out(self, command.name, argument)
-        elif kind == "shell":
-            await opened.as_turn(opened.turns.run_command(text.text[1:].strip()))
-        else:
-            await opened.as_turn(opened.turns.send(text))
-
-    async def _obey(self, command: Command, argument: UserInput, text: UserInput) -> None:
-        try:
-            await carry_out(self, command.name, argument)
-        except CtxchatError as error:
-            self._refuse(text, error)
-
-    def _refuse(self, text: UserInput, error: CtxchatError) -> None:
-        self.outlet.fail(error)
-        if self.interactive:
-            self.open.inbox.give_back(text)
+    def _server_changed(self, notice: Noticed) -> None:
+        self.events.emit(notice)
+        self._changes.notify()  # Its schemas have come or gone, which moves the meter.

@@ -1,24 +1,25 @@
-"""Keeps the meter on the next request, as the user types and as a reply streams."""
+"""Keeps the screen's meter and status line current."""
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import suppress
 
 from ctxchat.core import entries as e
-from ctxchat.core.commands.parse import kind_of
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.context import intake
 from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient, SizedPrompt
 from ctxchat.core.context.segments import UNSENT
-from ctxchat.core.context.sizers import Sizers
-from ctxchat.core.context.view import View
-from ctxchat.core.engine.message_queue import Inbox
-from ctxchat.core.engine.reply import LiveReply
+from ctxchat.core.engine.connections import Connections
+from ctxchat.core.engine.message_queue import MessageQueue
+from ctxchat.core.engine.turn import TurnRunner
 from ctxchat.core.errors import CtxchatError
-from ctxchat.core.events import MeterMoved
+from ctxchat.core.event_queue import EventQueue
+from ctxchat.core.events import MeterMoved, StatusChanged
+from ctxchat.core.providers.models import prices
+from ctxchat.core.tasks import Signal
 from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
@@ -26,71 +27,103 @@ _REST = 0.08  # seconds between two readings, and longer after a slow one
 
 
 class Meter:
+    """Counts the next request as the user types and as a reply streams."""
+
     def __init__(
-        self, journal: Journal, inbox: Inbox, sizers: Sizers, compressor: Compressor, folder: Path
+        self,
+        journal: Journal,
+        events: EventQueue,
+        changes: Signal,
+        settings: Settings,
+        queue: MessageQueue,
+        turns: TurnRunner,
+        compressor: Compressor,
     ) -> None:
-        self._journal = journal
-        self._inbox = inbox
-        self._sizers = sizers
-        self._compressor = compressor
-        self._folder = folder
-        self._live: LiveReply | None = None
-        self._stale = asyncio.Event()
+        self._journal, self._events, self._settings = journal, events, settings
+        self._queue, self._turns, self._compressor = queue, turns, compressor
+        self._stale = changes.listen()
         self._shown: MeterMoved | None = None
 
-    def touch(self) -> None:
-        self._stale.set()
-
-    @contextmanager
-    def following(self, live: LiveReply) -> Iterator[None]:
-        self._live = live
-        try:
-            yield
-        finally:
-            self._live = None
-            self.touch()
-
-    async def run(self) -> None:
+    async def run(self, connected: Callable[[], ModelClient | None]) -> None:
         while True:
-            await self._stale.wait()
             self._stale.clear()
             began = time.monotonic()
-            if client := self._sizers.connected():
-                with suppress(CtxchatError):  # whatever is wrong, sending will say so
-                    self._show(client, await self.read(client, self._inbox.draft))
-            await asyncio.sleep(max(_REST, min(time.monotonic() - began, 0.5)))
+            if client := connected():
+                with suppress(CtxchatError):  # Whatever is wrong, sending will say so.
+                    self._show(client, await self.read(client, with_draft=True))
+                await asyncio.sleep(max(_REST, min(time.monotonic() - began, 0.5)))
+            await self._stale.wait()
 
-    async def read(self, client: ModelClient, draft: UserInput) -> SizedPrompt:
-        view = self._journal.upcoming
-        view = view.with_messages([self._live.so_far()] if self._live else [])
-        if not draft.text.strip() or kind_of(draft) != "message":
-            return await self._size(client, view)
-        view = view.with_messages([await in_thread(self._drafted, draft, client)])
-        sized = await self._size(client, view)
-        if self._live:
+    async def read(self, client: ModelClient, *, with_draft: bool) -> SizedPrompt:
+        live, draft = self._turns.live, self._queue.drafted_message if with_draft else None
+        view = self._journal.upcoming.with_messages([live.so_far()] if live else [])
+        if draft:
+            view = view.with_messages([await self._message(draft, client)])
+        if live and live.begun:  # A server's count would be out of date before it came back.
+            return await client.estimate(view)
+        sized = await client.size(view, for_the_gate=False)
+        if live or not draft:
             return sized
-        recalled = await self._sizers.recalled(view, draft.text, client, sized)
-        return await self._size(client, view.with_messages(recalled)) if recalled else sized
+        recalled = await intake.recalled(self._journal.stored, view, self._settings, client, sized)
+        if not recalled:
+            return sized
+        return await client.size(view.with_messages(recalled), for_the_gate=False)
 
-    async def _size(self, client: ModelClient, view: View) -> SizedPrompt:
-        if self._live and self._live.begun:  # a count would be out of date before it came back
-            return await in_thread(client.estimate, view)
-        return await client.size(view, for_the_gate=False)
-
-    def _drafted(self, draft: UserInput, client: ModelClient) -> e.UserMessage:
+    async def _message(self, draft: UserInput, client: ModelClient) -> e.UserMessage:
         try:
-            return intake.user_message(draft, self._folder, client, lambda _: "out-0")
+            return await self._turns.build_message(draft, client, keep=lambda _: "out-0")
         except CtxchatError:
             return e.UserMessage(draft.text, seq=UNSENT)
 
     def _show(self, client: ModelClient, sized: SizedPrompt) -> None:
-        settings = self._sizers.compress_settings(client)
+        settings = self._settings.compress_for(client.model.id)
         reading = MeterMoved(
             sized.budget(),
             trigger=settings.trigger if settings.auto else None,
             assumed=sized.limits.source == "assumed",
-            breaker_open=self._compressor.breaker.open,
+            breaker_open=self._compressor.breaker_open,
         )
         if reading != self._shown:
             self._shown = reading
-            self._journal.emit(reading)
+            self._events.emit(reading)
+
+
+class StatusLine:
+    """Reports the model, the title, the plan and the cost whenever one of them changes."""
+
+    def __init__(
+        self, journal: Journal, events: EventQueue, changes: Signal, connections: Connections
+    ) -> None:
+        self._journal, self._events, self._connections = journal, events, connections
+        self._cost: float | None = None
+        self._priced_up_to = 0
+        self._stale = changes.listen()
+        self._shown: StatusChanged | None = None
+
+    async def run(self) -> None:
+        while True:
+            self._stale.clear()
+            self._show()
+            if self._connections.current and self._priced_up_to < self._journal.last_seq:
+                await in_thread(self._price_new_entries)
+                self._show()
+            await self._stale.wait()
+
+    def _price_new_entries(self) -> None:
+        """Each request is priced alone, since prices step up with the size of a prompt."""
+        for page in self._journal.stored.pages(self._priced_up_to):
+            for entry in page:
+                if isinstance(entry, e.AssistantMessage | e.Compression) and entry.usage.input:
+                    cost = prices.cost(entry.model, entry.usage)
+                    self._cost = self._cost if cost is None else (self._cost or 0) + cost
+            self._priced_up_to = page[-1].seq
+
+    def _show(self) -> None:
+        current = self._connections.current
+        model = current.provider.model.id if current else self._connections.settings.model
+        status = StatusChanged(
+            model, self._journal.stored.title, self._journal.view.plan, self._cost
+        )
+        if status != self._shown:
+            self._shown = status
+            self._events.emit(status)

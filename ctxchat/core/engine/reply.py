@@ -1,4 +1,4 @@
-"""A reply while it streams. It is saved twice a second, so that a crash loses little of it."""
+"""A reply while it streams, and its recovery after a crash."""
 
 import asyncio
 import time
@@ -11,13 +11,17 @@ from ctxchat.core.entries import AssistantMessage
 from ctxchat.core.events import ReasoningDelta, TextDelta
 from ctxchat.core.messages import Reply, Stop
 from ctxchat.core.store.session import PARTIAL_REPLY
+from ctxchat.core.tasks import Signal
 
 _SAVED_AFTER = 0.5  # seconds
 
 
 class LiveReply:
-    def __init__(self, journal: Journal, model: str, prompt: str) -> None:
+    """Collects a reply's deltas, and saves them twice a second so that a crash loses little."""
+
+    def __init__(self, journal: Journal, changes: Signal, model: str, prompt: str) -> None:
         self._journal = journal
+        self._changes = changes
         self._model = model
         self._prompt = prompt
         self._began = time.monotonic()
@@ -38,12 +42,12 @@ class LiveReply:
     def so_far(self, stop: Stop = "interrupted") -> AssistantMessage:
         return self._entry(Reply("".join(self._text), "".join(self._reasoning), stop=stop))
 
-    def finish(self, reply: Reply) -> AssistantMessage:
-        return self._log(self._entry(reply))
+    async def finish(self, reply: Reply) -> AssistantMessage:
+        return await self._log(self._entry(reply))
 
-    def cut_short(self, stop: Stop) -> None:
+    async def cut_short(self, stop: Stop) -> None:
         if self.begun:
-            self._log(self.so_far(stop))
+            await self._log(self.so_far(stop))
 
     def _entry(self, reply: Reply) -> AssistantMessage:
         seconds = round(time.monotonic() - self._began, 2)
@@ -52,18 +56,18 @@ class LiveReply:
             **fields, model=self._model, seconds=seconds, prompt=self._prompt, seq=UNSENT
         )
 
-    def _log(self, entry: AssistantMessage) -> AssistantMessage:
+    async def _log(self, entry: AssistantMessage) -> AssistantMessage:
         self._text, self._reasoning = [], []
         if self._saving:
             self._saving.cancel()
-        return self._journal.append(entry, state={PARTIAL_REPLY: ""})
+        return await self._journal.append(entry, state={PARTIAL_REPLY: ""})
 
     def _save(self) -> None:
         self._saving = None
-        self._journal.remember(PARTIAL_REPLY, msgspec.json.encode(self.so_far()).decode())
-        self._journal.changed()
+        self._journal.set_state(PARTIAL_REPLY, msgspec.json.encode(self.so_far()).decode())
+        self._changes.notify()
 
 
-def recover_reply(journal: Journal) -> None:
-    if reply := journal.remembered(PARTIAL_REPLY, AssistantMessage):
-        journal.append(reply, state={PARTIAL_REPLY: ""})
+async def recover_reply(journal: Journal) -> None:
+    if reply := journal.decoded_state(PARTIAL_REPLY, AssistantMessage):
+        await journal.append(reply, state={PARTIAL_REPLY: ""})

@@ -1,84 +1,84 @@
-"""Runs a reply's calls and logs one result for each. It is the chat as its tools see it."""
+"""Runs a reply's tool calls, and logs one result for each."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
 from ctxchat.core import entries as e
 from ctxchat.core.config.settings import Settings
-from ctxchat.core.context import truncation
+from ctxchat.core.context import preamble, truncation
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient
-from ctxchat.core.context.pins import check_protected_size
 from ctxchat.core.context.recall.tool import look_up
 from ctxchat.core.event_queue import EventQueue
-from ctxchat.core.events import ApprovalClosed, ApprovalRequested, Decision, Event, Noticed
-from ctxchat.core.messages import ToolCall, ToolSpec
+from ctxchat.core.events import ApprovalClosed, ApprovalRequested, Decision, Event
+from ctxchat.core.messages import ToolCall
 from ctxchat.core.text import well_formed
-from ctxchat.core.threads import in_thread
-from ctxchat.core.tools.toolbox import Output, Toolbox, own_call
+from ctxchat.core.threads import in_thread, uninterrupted
+from ctxchat.core.tools.contract import Offer, Output
+from ctxchat.core.tools.mcp.server import McpServers
+from ctxchat.core.tools.toolbox import Toolbox, own_call
 
 
-class Calls:
-    _journal: Journal
-    _sizer: ModelClient
+class ToolRunner:
+    """Stands between a session and its toolbox, for which it is the `Host`."""
 
     def __init__(
         self,
+        journal: Journal,
+        events: EventQueue,
         settings: Settings,
         folder: Path,
-        outlet: EventQueue,
-        *,
+        servers: McpServers,
+        client: Callable[[], ModelClient],
         can_ask: bool,
-        tools_changed: Callable[[], None],
     ) -> None:
-        self.toolbox = Toolbox(settings, folder, self)
-        self._outlet = outlet
-        self._can_ask = can_ask
-        self._tools_changed = tools_changed
+        self.toolbox = Toolbox(settings, folder, servers, self)
+        self._journal, self._events, self._client, self._can_ask = journal, events, client, can_ask
         self._asking: list[tuple[ApprovalRequested, asyncio.Future[Decision]]] = []
 
-    async def run(
-        self,
-        journal: Journal,
-        client: ModelClient,
-        calls: Sequence[ToolCall],
-        offered: Sequence[ToolSpec],
-    ) -> None:
-        self._journal, self._sizer = journal, client
-        logged, in_hand = 0, None
+    async def run(self, calls: Sequence[ToolCall], offer: Offer) -> None:
+        logged = 0
         try:
-            async with aclosing(self.toolbox.run(calls, offered)) as outputs:
-                async for call, in_hand in outputs:
-                    journal.append(await in_thread(self._result, call, in_hand))
-                    logged, in_hand = logged + 1, None
+            async with aclosing(self.toolbox.run(calls, offer)) as outputs:
+                async for call, output in outputs:
+                    await self._log_result(call, output)
+                    logged += 1
         except asyncio.CancelledError:
             for call in calls[logged:]:
-                journal.append(self._result(call, in_hand or self.toolbox.unfinished(call)))
-                in_hand = None
+                await self._log_result(call, self.toolbox.unfinished(call))
             raise
 
     async def run_own(
-        self,
-        journal: Journal,
-        client: ModelClient,
-        command: str,
-        log: Callable[[e.UserMessage], object],
+        self, command: str, log: Callable[[e.UserMessage], Awaitable[object]]
     ) -> None:
-        self._journal, self._sizer = journal, client
+        """Runs the user's own `!command`, whose output is logged as a message of theirs."""
+
+        async def log_output(output: Output) -> None:
+            text, ref = await self._shortened(output.text)
+            await log(e.UserMessage("", (e.Attachment(f"$ {command}", text, ref=ref),)))
+
         try:
             output = await self.toolbox.run_own(command)
         except asyncio.CancelledError:
-            log(self._own_output(command, self.toolbox.unfinished(own_call(command))))
+            await log_output(self.toolbox.unfinished(own_call(command)))
             raise
-        log(await in_thread(self._own_output, command, output))
+        await log_output(output)
+
+    async def close_open_calls(self) -> None:
+        """Calls that a crash left open are never run again, since they may have taken effect."""
+        text = "ctxchat stopped before this call finished. It may or may not have taken effect."
+        for call in self._journal.view.open_calls():
+            await self._journal.append(e.ToolResult(call, text, "cancelled"))
 
     def answer(self, request: ApprovalRequested, decision: Decision) -> None:
         """Only the very request that is open can be answered."""
         for asked, answered in self._asking:
             if asked is request and not answered.done():
                 answered.set_result(decision)
+
+    # What the tools ask of their host
 
     async def approve(self, request: ApprovalRequested) -> Decision:
         if not self._can_ask:
@@ -96,52 +96,42 @@ class Calls:
             self.emit(ApprovalClosed(request.call.id))
 
     def emit(self, event: Event) -> None:
-        self._outlet.emit(event)
-        if isinstance(event, Noticed):  # a server has come or gone, and its schemas with it
-            self._tools_changed()
+        self._events.emit(event)
 
-    def set_plan(self, plan: str) -> None:
-        updated = e.PlanUpdated(well_formed(plan))
-        check_protected_size(self._journal.view.then(updated), self._sizer)
-        self._journal.append(updated)
+    async def set_plan(self, plan: str) -> None:
+        updated, client = e.PlanUpdated(well_formed(plan)), self._client()
+        view = self._journal.view.then(updated)
+        await in_thread(preamble.check_protected_size, view, client.model.limits.room, client.cost)
+        await self._journal.append(updated)
 
-    def load_tools(self, names: tuple[str, ...]) -> None:
+    async def load_tools(self, names: tuple[str, ...]) -> None:
         tools = self._journal.view.tools
         loaded = (*(name for name in tools.loaded if name not in names), *names)
-        self._journal.append(e.ToolsChanged(tools.off, loaded))
+        await self._journal.append(e.ToolsChanged(tools.off, loaded))
 
-    def recall(self, query: str, ref: str, offset: int) -> str:
+    async def recall(self, query: str, ref: str, offset: int) -> str:
         def page(size: int) -> str:
-            session, hidden = self._journal.stored, self._journal.view.hidden
-            return look_up(session, query, ref, offset, size, hidden)
+            stored, hidden = self._journal.stored, self._journal.view.hidden
+            return look_up(stored, query, ref, offset, size, hidden)
 
-        return truncation.fitting_page(page, self._limit, self._sizer.cost)
+        return await in_thread(truncation.fitting_page, page, self._limit, self._client().cost)
 
     def seen(self, path: str) -> list[e.Seen]:
         return self._journal.seen(path)
 
     def fit(self, text: str) -> int:
-        return truncation.fitting_size(text, self._limit, self._sizer.cost)
+        return truncation.fitting_size(text, self._limit, self._client().cost)
 
     @property
     def _limit(self) -> int:
-        return truncation.result_limit(self._sizer.model.limits.room)
+        return truncation.result_limit(self._client().model.limits.room)
 
-    def _result(self, call: ToolCall, output: Output) -> e.ToolResult:
-        text, ref = self._shortened(output.text)
-        return e.ToolResult(call, text, output.status, output.images, ref, output.seen)
+    async def _log_result(self, call: ToolCall, output: Output) -> None:
+        text, ref = await self._shortened(output.text)
+        result = e.ToolResult(call, text, output.status, output.images, ref, output.seen)
+        await self._journal.append(result)
 
-    def _own_output(self, command: str, output: Output) -> e.UserMessage:
-        text, ref = self._shortened(output.text)
-        return e.UserMessage("", (e.Attachment(f"$ {command}", text, ref=ref),))
-
-    def _shortened(self, text: str) -> tuple[str, str]:
-        keep = self._journal.stored.keep
-        return truncation.shorten(text, self._limit, self._sizer.cost, keep)
-
-
-def close_open_calls(journal: Journal) -> None:
-    """After a crash. They are never run again, since they may have had their effect."""
-    text = "ctxchat stopped before this call finished. It may or may not have taken effect."
-    for call in journal.view.open_calls():
-        journal.append(e.ToolResult(call, text, "cancelled"))
+    async def _shortened(self, text: str) -> tuple[str, str]:
+        """What a tool has done must reach the log, so Esc does not interrupt this."""
+        cost, keep = self._client().cost, self._journal.stored.keep
+        return await uninterrupted(in_thread(truncation.shorten, text, self._limit, cost, keep))

@@ -1,211 +1,271 @@
-"""One turn: a message, then replies and tool calls until the model is done."""
+"""One turn: the user's message, then replies and tool calls until the model is done."""
 
 import asyncio
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
+from ctxchat.core.config.settings import Settings
 from ctxchat.core.context import intake
-from ctxchat.core.context.compression.keeper import RoomKeeper
+from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.model_client import ModelClient, SizedPrompt
+from ctxchat.core.context.model_client import GetClient, ModelClient, SizedPrompt
 from ctxchat.core.context.notices import why_it_can_never_fit
-from ctxchat.core.context.sizers import Sizers
-from ctxchat.core.context.view import View
-from ctxchat.core.engine.message_queue import Inbox
-from ctxchat.core.engine.meter import Meter
+from ctxchat.core.context.segments import UNSENT
+from ctxchat.core.engine import history
+from ctxchat.core.engine.message_queue import MessageQueue
 from ctxchat.core.engine.reply import LiveReply
-from ctxchat.core.engine.tool_runner import Calls
+from ctxchat.core.engine.tool_runner import ToolRunner
 from ctxchat.core.errors import (
     ContextOverflowError,
     CtxchatError,
     DoesNotFitError,
     ProviderError,
+    StorageError,
     ToolsUnsupportedError,
 )
-from ctxchat.core.events import ApprovalRequested, Noticed, ReasoningDelta, TextDelta
+from ctxchat.core.event_queue import EventQueue
+from ctxchat.core.events import (
+    ApprovalRequested,
+    ReasoningDelta,
+    TextDelta,
+    TurnEnded,
+    TurnOutcome,
+    TurnStarted,
+)
 from ctxchat.core.messages import Reply, ToolCall
+from ctxchat.core.tasks import Signal
 from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 _REFUSALS_LEARNED_FROM = 6
 
 
-class Turns:
+class _StepsUsedUpError(CtxchatError):
+    pass
+
+
+class TurnRunner:
+    """Runs a session's turns. Its queue sees to it that they come one at a time."""
+
     def __init__(
         self,
         journal: Journal,
-        inbox: Inbox,
-        sizers: Sizers,
-        keeper: RoomKeeper,
-        meter: Meter,
-        calls: Calls,
+        events: EventQueue,
+        changes: Signal,
+        settings: Settings,
         folder: Path,
+        queue: MessageQueue,
+        compressor: Compressor,
+        tools: ToolRunner,
+        client: GetClient,
     ) -> None:
-        self._journal = journal
-        self._inbox = inbox
-        self._sizers = sizers
-        self._keeper = keeper
-        self._meter = meter
-        self._calls = calls
-        self._folder = folder
+        self._journal, self._events, self._changes = journal, events, changes
+        self._settings, self._folder = settings, folder
+        self._queue, self._compressor, self._tools, self._client = queue, compressor, tools, client
+        self._live: LiveReply | None = None
+
+    @property
+    def live(self) -> LiveReply | None:
+        """The reply that is streaming now."""
+        return self._live
 
     async def send(self, given: UserInput, *, replacing: int = 0) -> None:
-        """The message is logged only once it fits. Until then it belongs to the inbox."""
-        client = await self._sizers.chat()
-        keep = self._journal.stored.keep
-        message = await in_thread(intake.user_message, given, self._folder, client, keep)
-        for attached in message.attachments:
-            if attached.notice:
-                self._journal.emit(Noticed(attached.notice, "warning"))
-        await self.ask(message, replacing=replacing)
+        async with self._turn():
+            client = await self._client()
+            message = await self.build_message(given, client, self._journal.stored.keep)
+            for notice in filter(None, (attached.notice for attached in message.attachments)):
+                self._events.notice(notice, "warning")
+            await self._ask(message, replacing)
 
-    async def ask(self, message: e.UserMessage, *, replacing: int = 0) -> None:
+    async def send_again(self, message: e.UserMessage) -> None:
+        async with self._turn():
+            await self._ask(replace(message, seq=UNSENT, at=0), replacing=message.seq)
+
+    async def run_shell(self, command: str) -> None:
+        async with self._turn():
+            await self._client()  # The output is cut to suit the model's window.
+            await self._tools.run_own(command, self._log)
+
+    async def build_message(
+        self, given: UserInput, client: ModelClient, keep: Callable[[str], str]
+    ) -> e.UserMessage:
+        """The message with its attachments. `keep` stores those too large to send whole."""
+        toolbox = self._tools.toolbox
+        return await in_thread(
+            lambda: intake.user_message(given, self._folder, client, toolbox.redactor, keep)
+        )
+
+    async def _ask(self, message: e.UserMessage, replacing: int) -> None:
+        """The message is logged only once it fits. Until then it belongs to the queue."""
         await self._refuse_if_too_large(message)
         if replacing:
-            self._keeper.rewrite(e.Rewound(replacing))
-            self._inbox.now_stands_for(message.input)
-        self._drop_what_was_refused()
-        self._keeper.paused = False
-        recalled = await self._make_room_for(message)
-        logged = self._log(message)
-        for passages in recalled:
-            self._journal.append(passages)
+            await self._rewind_to(replacing, message)
+        await self._drop_what_was_refused()
+        self._compressor.resume()
+        with self._journal.expecting(message):
+            client, sized = await self._compressor.make_room("before a message")
+            view = self._journal.upcoming
+            recalled = await intake.recalled(
+                self._journal.stored, view, self._settings, client, sized
+            )
+        logged = await self._log(message, *recalled)
         try:
             await self._answer()
         except DoesNotFitError:
-            if self._journal.view.read_up_to < logged.seq:  # the real window proved smaller
-                self._keeper.rewrite(e.Rewound(logged.seq))
-                self._inbox.now_stands_for(message.input)
+            # The real window proved smaller, and the model never saw the message.
+            if self._journal.view.read_up_to < logged.seq:
+                await self._rewind_to(logged.seq, message)
             raise
 
-    async def run_command(self, command: str) -> None:
-        client = await self._sizers.chat()
-        await self._calls.run_own(self._journal, client, command, self._log)
+    async def _answer(self) -> None:
+        while True:
+            for _ in range(self._settings.tools.max_steps):
+                reply, sized = await self._request()
+                if reply.stop != "refused":
+                    self._compressor.after_reply()
+                if not reply.calls:
+                    _check_complete(reply)
+                    return
+                await self._tools.run(reply.calls, sized.prompt.offer)
+            await self._ask_to_go_on()
 
-    def _drop_what_was_refused(self) -> None:
-        """A provider refuses again for as long as the request holds what it refused.
+    async def _request(self) -> tuple[e.AssistantMessage, SizedPrompt]:
+        for _ in range(_REFUSALS_LEARNED_FROM):
+            client, sized = await self._compressor.make_room("before a request")
+            try:
+                return await self._stream(client, sized), sized
+            except ContextOverflowError:
+                fitting = f"Fitting it to {client.model.limits.window:,} tokens."
+                self._events.notice(
+                    f"The provider found the request too long. {fitting}", "warning"
+                )
+            except ToolsUnsupportedError:
+                pass  # The next request goes without tools, and says so.
+        raise DoesNotFitError("The provider keeps refusing the length. Set --context-window lower.")
 
-        This waits for the next message, so that /retry and /edit still find the refused one.
-        """
-        refused = refused_exchange(self._journal.view)
-        # A drop that the user has undone is not made again.
-        if refused and not self._journal.stored.entries(since=refused[-1], kinds=(e.Dropped,)):
-            self._keeper.rewrite(e.Dropped(refused))
-            text = "What the provider refused is left out from here on. /drop undo brings it back."
-            self._journal.emit(Noticed(text))
+    async def _stream(self, client: ModelClient, sized: SizedPrompt) -> e.AssistantMessage:
+        if notice := sized.prompt.offer.notice:
+            self._events.notice_once(notice)
+        self._events.emit(sized.budget())
+        live = LiveReply(self._journal, self._changes, client.model.id, sized.prompt.prefix_hash)
+        self._live = live
+        try:
+            reply = await self._receive(client, sized, live)
+        except (asyncio.CancelledError, ProviderError) as error:
+            await live.cut_short("error" if isinstance(error, ProviderError) else "cancelled")
+            raise
+        finally:
+            self._live = None
+            self._changes.notify()
+        if reply.stop not in ("done", "length"):  # No call of a refused or broken reply may run.
+            reply = replace(reply, calls=(), replay=None)
+        return await live.finish(reply)
 
-    def _log(self, message: e.UserMessage) -> e.UserMessage:
-        logged = self._journal.append(message, state=self._inbox.state_once_logged())
-        self._inbox.done_with_current()
-        return logged
+    async def _receive(self, client: ModelClient, sized: SizedPrompt, live: LiveReply) -> Reply:
+        async with aclosing(client.send(sized, "chat", sized.limits.reserve)) as stream:
+            async for item in stream:
+                if isinstance(item, Reply):
+                    return item
+                if isinstance(item, TextDelta | ReasoningDelta):
+                    live.add(item)
+                self._events.emit(item)
+        raise ProviderError("The reply ended early. /retry asks again.")
+
+    async def _log(self, message: e.UserMessage, *recalled: e.Recalled) -> e.UserMessage:
+        before = self._journal.last_seq
+        try:
+            state = self._queue.state_once_logged()
+            return await self._journal.append(message, *recalled, state=state)
+        finally:
+            # The message can be in the log although a passage after it could not be written.
+            if any(m.seq > before for m in self._journal.view.messages[-1:]):
+                self._queue.release()
 
     async def _refuse_if_too_large(self, message: e.UserMessage) -> None:
-        client = await self._sizers.chat()
-        view = self._journal.view
+        client, view = await self._client(), self._journal.view
         if (await client.size(view.with_messages([message]), for_the_gate=False)).fits:
             return
         alone = await client.size(view.bare().with_messages([message]))
         if not alone.fits:
             raise DoesNotFitError(why_it_can_never_fit(alone.budget(), alone.count.at_most))
 
-    async def _make_room_for(self, message: e.UserMessage) -> tuple[e.Recalled, ...]:
-        self._journal.unsent = (message,)
-        try:
-            client, sized = await self._keeper.before_request()
-            return await self._sizers.recalled(self._journal.upcoming, message.text, client, sized)
-        finally:
-            self._journal.unsent = ()
+    async def _rewind_to(self, seq: int, unsent: e.UserMessage) -> None:
+        await self._compressor.rewrite(e.Rewound(seq))
+        self._queue.hold(unsent.input)
 
-    async def _answer(self) -> None:
-        while True:
-            for _ in range(self._sizers.settings.tools.max_steps):
-                reply, client, sized = await self._request()
-                await self._after(reply, client, sized)
-                if not reply.calls:
-                    return
-            await self._ask_to_go_on()
+    async def _drop_what_was_refused(self) -> None:
+        """A provider refuses again for as long as the request holds what it refused.
 
-    async def _after(
-        self, reply: e.AssistantMessage, client: ModelClient, sized: SizedPrompt
-    ) -> None:
-        detail = f" ({reply.stop_detail})" if reply.stop_detail else ""
-        if reply.stop == "refused":
-            raise ProviderError(
-                f"The provider refused this reply{detail}. Reword the message with /edit."
+        This waits for the next message, so that /retry and /edit still find the refused one.
+        """
+        if self._journal.view.ends_refused and (
+            dropped := await in_thread(history.drop_refused, self._journal)
+        ):
+            await self._compressor.rewrite(dropped)
+            self._events.notice(
+                "What the provider refused is left out from here on. /drop undo brings it back."
             )
-        self._keeper.after_reply()
-        if reply.stop == "error":
-            raise ProviderError(f"The provider ended the reply early{detail}. /retry asks again.")
-        if reply.calls:
-            await self._calls.run(self._journal, client, reply.calls, sized.prompt.tools)
-        elif reply.stop == "length":
-            advice = "The reply reached its output limit. Say “go on”, or raise --max-output."
-            raise ProviderError(advice)
-        elif not reply.text.strip():
-            raise ProviderError("The model's reply was empty. /retry asks again.")
-
-    async def _request(self) -> tuple[e.AssistantMessage, ModelClient, SizedPrompt]:
-        for _ in range(_REFUSALS_LEARNED_FROM):
-            client, sized = await self._keeper.before_request()
-            try:
-                return await self._stream(client, sized), client, sized
-            except ContextOverflowError:
-                window = client.model.limits.window
-                lesson = (
-                    f"The provider found the request too long. Fitting it to {window:,} tokens."
-                )
-                self._journal.emit(Noticed(lesson, "warning"))
-            except ToolsUnsupportedError:
-                pass  # the next request goes without, and says so
-        raise DoesNotFitError("The provider keeps refusing the length. Set --context-window lower.")
-
-    async def _stream(self, client: ModelClient, sized: SizedPrompt) -> e.AssistantMessage:
-        if notice := client.assembler.tools_notice(self._journal.view, client.model):
-            self._journal.emit_once(Noticed(notice))
-        self._journal.emit(sized.budget())
-        live = LiveReply(self._journal, client.model.id, sized.prompt.prefix_hash)
-        try:
-            with self._meter.following(live):
-                return live.finish(await self._receive(client, sized, live))
-        except asyncio.CancelledError:
-            live.cut_short("cancelled")
-            raise
-        except ProviderError:
-            live.cut_short("error")
-            raise
-
-    async def _receive(self, client: ModelClient, sized: SizedPrompt, live: LiveReply) -> Reply:
-        async with aclosing(client.send(sized, "chat", sized.limits.reserve)) as stream:
-            async for item in stream:
-                if isinstance(item, Reply):
-                    is_sound = item.stop in ("done", "length")
-                    return item if is_sound else replace(item, calls=(), replay=None)
-                if isinstance(item, TextDelta | ReasoningDelta):
-                    live.add(item)
-                self._journal.emit(item)
-        raise ProviderError("The reply ended early. /retry asks again.")
 
     async def _ask_to_go_on(self) -> None:
-        steps = self._sizers.settings.tools.max_steps
+        steps = self._settings.tools.max_steps
         question = f"The model has taken {steps:,} steps. Let it go on?"
         request = ApprovalRequested(ToolCall("steps", "", "{}"), question, "", "", "")
-        if (await self._calls.approve(request)).verdict == "deny":
-            raise StepsUsedUpError(
+        if (await self._tools.approve(request)).verdict == "deny":
+            raise _StepsUsedUpError(
                 f"Stopped after {steps:,} steps (tools.max_steps). Send a message to go on."
             )
 
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """Every turn ends in one event, which comes after any error's message."""
+        self._events.emit(TurnStarted())
+        outcome: TurnOutcome = "error"
+        try:
+            yield
+            outcome = "done"
+        except asyncio.CancelledError:
+            outcome = "cancelled"
+            raise
+        except CtxchatError as error:
+            outcome = _outcome_of(error)
+            await self._report(error)
+        finally:
+            if outcome != "done":
+                self._queue.give_back_all()
+            self._events.emit(TurnEnded(outcome, self._journal.stored.id))
 
-def refused_exchange(view: View) -> tuple[int, ...]:
-    """The newest reply if it was refused, with all that was new in the request that drew it."""
-    replies = [m for m in view.messages if isinstance(m, e.AssistantMessage)][-2:]
-    if not replies or replies[-1].stop != "refused":
-        return ()
-    after = replies[0].seq if len(replies) == 2 else 0
-    return tuple(sorted(m.seq for m in view.messages if after < m.seq <= replies[-1].seq))
+    async def _report(self, error: CtxchatError) -> None:
+        if isinstance(error, ProviderError) and not self._queue.holds_unlogged:
+            # The message is in the log, so the log should say why it has no answer.
+            with suppress(StorageError):
+                await self._journal.append(e.Note(str(error), "error"))
+                self._events.fail_quietly(error.exit_status)
+                return
+        self._events.fail(error)
 
 
-class StepsUsedUpError(CtxchatError):
-    pass
+def _check_complete(reply: e.AssistantMessage) -> None:
+    """An incomplete answer must never end its turn as done."""
+    detail = f" ({reply.stop_detail})" if reply.stop_detail else ""
+    if reply.stop == "refused":
+        raise ProviderError(
+            f"The provider refused this reply{detail}. Reword the message with /edit."
+        )
+    if reply.stop == "error":
+        raise ProviderError(f"The provider ended the reply early{detail}. /retry asks again.")
+    if reply.stop == "length":
+        raise ProviderError(
+            "The reply reached its output limit. Say “go on”, or raise --max-output."
+        )
+    if not reply.text.strip():
+        raise ProviderError("The model's reply was empty. /retry asks again.")
+
+
+def _outcome_of(error: CtxchatError) -> TurnOutcome:
+    if isinstance(error, _StepsUsedUpError):
+        return "cancelled"
+    return "blocked" if isinstance(error, DoesNotFitError) else "error"

@@ -52,9 +52,6 @@ class Approvals:
             reason = decision.reason.strip() or "The user said no. Do not try another way round."
             raise DeniedError(f"Denied, so nothing was done. {reason}")
 
-    def forget(self) -> None:
-        self._granted.clear()
-
 
 def caution(place: Place) -> str:
     """The end of a question about this place."""

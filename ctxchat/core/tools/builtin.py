@@ -20,7 +20,7 @@ class UpdatePlan(Arguments, frozen=True):
 
 def _update_plan(wanted: UpdatePlan, context: Context) -> Step:
     async def perform() -> Output:
-        context.host.set_plan(wanted.plan)
+        await context.host.set_plan(wanted.plan)
         return Output("The plan is updated.")
 
     return Step(perform)
@@ -38,7 +38,7 @@ def _recall(wanted: Recall, context: Context) -> Step:
     async def perform() -> Output:
         if not (wanted.query.strip() or wanted.ref.strip()):
             raise UsageError("Give a query to search for, or a ref to read.")
-        return Output(context.host.recall(wanted.query, wanted.ref, wanted.offset))
+        return Output(await context.host.recall(wanted.query, wanted.ref, wanted.offset))
 
     return Step(perform)
 

@@ -17,11 +17,11 @@ class Host(Protocol):
 
     def emit(self, event: ToolStarted | ToolPrinted | Noticed) -> None: ...
 
-    def set_plan(self, plan: str) -> None: ...
+    async def set_plan(self, plan: str) -> None: ...
 
-    def load_tools(self, names: tuple[str, ...]) -> None: ...
+    async def load_tools(self, names: tuple[str, ...]) -> None: ...
 
-    def recall(self, query: str, ref: str, offset: int) -> str: ...
+    async def recall(self, query: str, ref: str, offset: int) -> str: ...
 
     def seen(self, path: str) -> Sequence[Seen]:
         """What the model has seen of the newest version of a file that it knows. Blocking."""
@@ -64,9 +64,10 @@ class Terms(Value, frozen=True):
 
 
 class Offer(Value, frozen=True):
-    """The tools of one request."""
+    """The tools of one request. The reply's calls are run against it."""
 
-    specs: tuple[ToolSpec, ...]
+    terms: Terms
+    specs: tuple[ToolSpec, ...] = ()
     notice: str = ""  # what was left out, and why
 
 

@@ -16,7 +16,7 @@ __all__ = ["Terms", "make_offer"]
 def make_offer(terms: Terms, remote: Sequence[McpTool], allowed: Collection[str]) -> Offer:
     wanted = [tool.spec for tool in BUILT_IN.values() if tool.name not in terms.off]
     if terms.narrowed:
-        return Offer(tuple(spec for spec in wanted if spec.name == "recall"))
+        return Offer(terms, tuple(spec for spec in wanted if spec.name == "recall"))
     kept = _built_in(wanted, terms, allowed)
     served, notice = _served(
         [tool for tool in remote if not terms.is_off(tool.spec.name, tool.server)], terms
@@ -26,7 +26,7 @@ def make_offer(terms: Terms, remote: Sequence[McpTool], allowed: Collection[str]
             f"The window is small, so the tools are narrowed. Left out: {', '.join(left_out)}. "
             f"/tools chooses others. {notice}"
         )
-    return Offer((*kept, *served), notice.strip())
+    return Offer(terms, (*kept, *served), notice.strip())
 
 
 def _built_in(wanted: list[ToolSpec], terms: Terms, allowed: Collection[str]) -> list[ToolSpec]:

@@ -1,9 +1,9 @@
-"""A chat's tools: what is offered, and one result for every call."""
+"""A session's tools: what is offered, and one result for every call."""
 
 import asyncio
 import json
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
-from ctxchat.core.events import Noticed, ToolStarted
+from ctxchat.core.events import ToolStarted
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import ToolCall, ToolSpec
 from ctxchat.core.text import one_line, well_formed
@@ -23,65 +23,58 @@ from ctxchat.core.tools.builtin import BUILT_IN
 from ctxchat.core.tools.contract import Host, Offer, Output, Terms, ToolCost, ToolState
 from ctxchat.core.tools.mcp.catalog import McpTool
 from ctxchat.core.tools.mcp.loading import LOADER, LoadTools, load
-from ctxchat.core.tools.mcp.server import Server
+from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.tools.offering import make_offer
-from ctxchat.core.tools.processes import Keys, within
+from ctxchat.core.tools.processes import Keys
 from ctxchat.core.tools.shell import SHELL, Shell
 from ctxchat.core.tools.tool import Context, Step
 
-__all__ = ["Host", "Offer", "Output", "ToolCost", "Toolbox", "own_call"]
-
-READY_SECONDS = 10.0
 _READS = frozenset(name for name, tool in BUILT_IN.items() if tool.read_only)
 _SIDE_BY_SIDE = 6
 
 
 def own_call(command: str) -> ToolCall:
-    """What the user's own command goes by, in events and for `unfinished`."""
+    """The call that stands for the user's `!command`, in events and for `unfinished`."""
     return ToolCall("own", "shell", json.dumps({"command": command}, ensure_ascii=False))
 
 
+def allow_warnings(settings: Settings) -> list[str]:
+    """A warning for each entry of `tools.allow` that can match nothing."""
+    known = ", ".join([*BUILT_IN, *settings.mcp])
+    return [
+        f"--allow {name} names no tool. Try {known}."
+        for name in settings.tools.allow
+        if name not in BUILT_IN and not any(server in name for server in settings.mcp)
+    ]
+
+
 class Toolbox:
-    def __init__(self, settings: Settings, folder: Path, host: Host) -> None:
+    """Offers tools and runs their calls for one session, with that session's grants."""
+
+    def __init__(self, settings: Settings, folder: Path, servers: McpServers, host: Host) -> None:
         self._settings = settings
         self._folder = folder
+        self._servers = servers
         self._host = host
         self._keys = Keys(settings)
-        self._one_at_a_time = asyncio.Lock()
-        self._interrupted: dict[ToolCall, Output] = {}  # what cancelled calls had done by then
         self._approvals = Approvals(host, self._is_allowed)
-        servers = settings.mcp if settings.tools.enabled else {}
-        self._servers = {name: Server(name, s, folder, host.emit) for name, s in servers.items()}
-        self._terms: Terms | None = None  # of the latest offer, for the loader
+        self._one_at_a_time = asyncio.Lock()
         self._started: set[ToolCall] = set()
+        self._interrupted: dict[ToolCall, Output] = {}  # what cancelled calls had done by then
 
     @property
     def redactor(self) -> Redactor:
         return self._keys.redactor
 
-    def start(self) -> None:
-        for server in self._servers.values():
-            server.start()
-        for name in self._settings.tools.allow:
-            if name not in BUILT_IN and not any(s in name for s in self._servers):
-                known = ", ".join([*BUILT_IN, *self._servers])
-                self._host.emit(Noticed(f"--allow {name} names no tool. Try {known}.", "warning"))
-
-    async def ready(self) -> None:
-        servers = list(self._servers.values())
-        await asyncio.gather(*(within(READY_SECONDS, server.settled) for server in servers))
-        for server in servers:
-            if not server.settled.is_set():
-                text = f"MCP server {server.name} has not answered yet. Going on without it."
-                self._host.emit(Noticed(text, "warning"))
-
     def offer(self, terms: Terms) -> Offer:
-        self._terms = terms
-        return self._offer(self._terms)
+        """Changes nothing, so any thread may call it for any model."""
+        if not self._settings.tools.enabled:
+            return Offer(terms)
+        return make_offer(terms, self._servers.tools, self._settings.tools.allow)
 
     def costs(self, terms: Terms, cost: Callable[[ToolSpec], int]) -> list[ToolCost]:
         """A row for each tool, and one for each server that has none to show."""
-        offer = self._offer(terms)
+        offer = self.offer(terms)
         offered = {spec.name: spec for spec in offer.specs}
 
         def row(spec: ToolSpec, server: str = "", problem: str = "") -> ToolCost:
@@ -91,21 +84,17 @@ class Toolbox:
             state = "on" if spec.name in offered else state
             return ToolCost(spec.name, server, cost(spec), state, problem)
 
-        rows = [
-            row(spec)
-            for spec in (*(tool.spec for tool in BUILT_IN.values()), offered.get(LOADER))
-            if spec
-        ]
-        for name, server in self._servers.items():
+        rows = [row(tool.spec) for tool in BUILT_IN.values()]
+        rows += [row(offered[LOADER])] if LOADER in offered else []
+        for name, server in self._servers.by_name.items():
             own = [row(tool.spec, name, server.problem) for tool in server.tools]
             rows += own or [ToolCost(name, name, 0, "off", server.problem or "it has no tools")]
         return rows
 
     async def run(
-        self, calls: Sequence[ToolCall], offered: Iterable[ToolSpec]
+        self, calls: Sequence[ToolCall], offer: Offer
     ) -> AsyncGenerator[tuple[ToolCall, Output], None]:
         """One output for each call, in order. Neighbouring reads run side by side."""
-        specs = {spec.name: spec for spec in offered}
         self._started.clear()
         self._interrupted.clear()
         waiting = deque(calls)
@@ -114,7 +103,7 @@ class Toolbox:
             while waiting or running:
                 while waiting and _may_join(waiting[0], [call for call, _ in running]):
                     call = waiting.popleft()
-                    running.append((call, asyncio.create_task(self._answer(call, specs))))
+                    running.append((call, asyncio.create_task(self._answer(call, offer))))
                 await asyncio.wait([running[0][1]])
                 call, task = running.popleft()
                 yield call, task.result()
@@ -137,22 +126,8 @@ class Toolbox:
         except UsageError as error:
             return Output(str(error), "error")
 
-    def forget(self) -> None:
-        self._approvals.forget()
-
-    async def close(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers.values()))
-
-    def _offer(self, terms: Terms) -> Offer:
-        if not self._settings.tools.enabled:
-            return Offer(())
-        return make_offer(terms, self._remote(), self._settings.tools.allow)
-
-    def _remote(self) -> list[McpTool]:
-        return [tool for server in self._servers.values() for tool in server.tools]
-
     def _is_allowed(self, name: str) -> bool:
-        servers = (tool.server for tool in self._remote() if tool.spec.name == name)
+        servers = (tool.server for tool in self._servers.tools if tool.spec.name == name)
         # A server that is called "shell" must not be allowed along with the built-in tool.
         names = {name, *(server for server in servers if server not in BUILT_IN)}
         return not names.isdisjoint(self._settings.tools.allow)
@@ -164,10 +139,10 @@ class Toolbox:
         if running:
             await uninterrupted(asyncio.wait([task for _, task in running]))
 
-    async def _answer(self, call: ToolCall, specs: dict[str, ToolSpec]) -> Output:
+    async def _answer(self, call: ToolCall, offer: Offer) -> Output:
         try:
             async with self._one_at_a_time:  # Questions come in the order of the calls.
-                step = await in_thread(self._prepare, call, specs)
+                step = await in_thread(self._prepare, call, offer)
                 await self._approvals.require(call, step.permit)
             self._started.add(call)
             self._host.emit(ToolStarted(call))
@@ -180,29 +155,25 @@ class Toolbox:
         interrupted = partial(self._interrupted.__setitem__, call)
         return Context(call, self._settings, self._folder, self._host, self._keys, interrupted)
 
-    def _prepare(self, call: ToolCall, specs: dict[str, ToolSpec]) -> Step:
+    def _prepare(self, call: ToolCall, offer: Offer) -> Step:
+        specs, terms = {spec.name: spec for spec in offer.specs}, offer.terms
         spec = specs.get(call.name)
         if spec and (built_in := BUILT_IN.get(call.name)):
             return built_in.prepare(parse_as(built_in.arguments, call, spec), self._context(call))
-        terms = self._terms
-        remote = [
-            tool
-            for tool in self._remote()
-            if not (terms and terms.is_off(tool.spec.name, tool.server))
-        ]
-        if spec and terms and call.name == LOADER:
+        remote = [t for t in self._servers.tools if not terms.is_off(t.spec.name, t.server)]
+        if spec and call.name == LOADER:
             return Step(partial(load, parse_as(LoadTools, call, spec), remote, terms, self._host))
         tool = next((tool for tool in remote if tool.spec.name == call.name), None)
         if spec and tool:
-            return self._remote_step(call, tool)
+            return self._mcp_step(call, tool)
         raise UsageError(_not_offered(call.name, specs, known=bool(tool)))
 
-    def _remote_step(self, call: ToolCall, tool: McpTool) -> Step:
+    def _mcp_step(self, call: ToolCall, tool: McpTool) -> Step:
         arguments = parse_object(call, tool.spec)
         question = f"Call {one_line(tool.name, 80)} on the MCP server {tool.server}?"
         detail = json.dumps(arguments, indent=2, ensure_ascii=False)
         permit = Permit(question, detail, "json", f"every call of {tool.spec.name}")
-        return Step(partial(self._servers[tool.server].call, tool.name, arguments), permit)
+        return Step(partial(self._servers.by_name[tool.server].call, tool.name, arguments), permit)
 
 
 def _may_join(call: ToolCall, running: list[ToolCall]) -> bool:
@@ -221,6 +192,6 @@ def _not_offered(name: str, specs: Collection[str], *, known: bool) -> str:
 
 
 def _storable(output: Output) -> Output:
-    """Without what SQLite or a provider would choke on."""
+    """Replaces the characters that SQLite or a provider would refuse."""
     text = output.text if output.text.isascii() else well_formed(output.text)
     return replace(output, text=text.replace("\0", "␀"))

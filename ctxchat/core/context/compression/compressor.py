@@ -1,31 +1,35 @@
-"""Runs one compression at a time, as a task of its own, and sees that it has one outcome."""
+"""Carries out the policy: runs one compression at a time, and sees that each has one outcome."""
 
 import asyncio
 import time
-from typing import Literal
+from collections.abc import Callable
 
+import msgspec
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
-from ctxchat.core.context.compression.pipeline import LEAST_GAIN, Pipeline, Plan
-from ctxchat.core.context.compression.policy import Breaker
+from ctxchat.core.config.settings import Settings
+from ctxchat.core.context.compression import policy
+from ctxchat.core.context.compression.pipeline import Pipeline, Plan
+from ctxchat.core.context.compression.policy import Breaker, Kind, Moment, Situation
+from ctxchat.core.context.compression.summariser import Summariser
+from ctxchat.core.context.compression.summary import UnusableSummaryError
 from ctxchat.core.context.journal import Journal
-from ctxchat.core.context.model_client import ModelClient, SizedPrompt
-from ctxchat.core.context.sizers import Sizers
+from ctxchat.core.context.model_client import GetClient, ModelClient, SizedPrompt
+from ctxchat.core.context.notices import WAYS_ON, what_takes_the_space
 from ctxchat.core.describe import describe
-from ctxchat.core.errors import CtxchatError, StorageError
-from ctxchat.core.events import CompressionEnded, CompressionProgressed, Noticed
+from ctxchat.core.errors import CtxchatError, DoesNotFitError, ProviderError, StorageError
+from ctxchat.core.event_queue import EventQueue
+from ctxchat.core.events import CompressionEnded, CompressionProgressed, Working
 from ctxchat.core.tasks import Tasks
-
-Kind = Literal["auto", "manual", "offline"]
+from ctxchat.core.threads import uninterrupted
 
 # Keys of the side state.
 _BREAKER = "breaker"
 _UNDER_WAY = "compression under way"
 _TOLD_FULL = "told nearly full"
 
-_LEAST_AUTO_GAIN = 0.1  # of the room
-_LEAST_UNHURRIED_GAIN = 300  # tokens; models overshoot a very low word limit
+_LOOK_AGAIN = 1.0  # seconds; another model, or a removed pin, may let a waiting request go
 _PAUSED = "Automatic summaries are paused after three failures; /compress tries again."
 _NEARLY_FULL = (
     "The request is nearly full, but compressing would gain little. "
@@ -34,36 +38,75 @@ _NEARLY_FULL = (
 
 
 class Compressor:
-    def __init__(self, journal: Journal, sizers: Sizers, tasks: Tasks) -> None:
-        self.breaker = journal.remembered(_BREAKER, Breaker) or Breaker()
-        self._journal = journal
-        self._sizers = sizers
-        self._tasks = tasks
+    """Keeps a session's next request within the room.
+
+    A compression is a task of the session. A turn only waits for it, so Esc cannot cancel it.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        events: EventQueue,
+        tasks: Tasks,
+        settings: Settings,
+        chat_client: GetClient,
+        summary_client: GetClient,
+    ) -> None:
+        self._journal, self._events, self._tasks, self._settings = journal, events, tasks, settings
+        self._chat_client, self._summary_client = chat_client, summary_client
+        self._breaker = journal.decoded_state(_BREAKER, Breaker) or Breaker()
+        self._growth = policy.Growth()
+        self._paused = False
+        self._summary_address = ""  # known once a model of its own has written a summary
+        self._check: asyncio.Task[None] | None = None
         self._task: asyncio.Task[e.Outcome | None] | None = None
+        self._rewriting = asyncio.Lock()
         self._announced = False
-        self._tokens = 0
+        self._why_cancelled = ""
+        self._tokens_before = 0
 
     @property
     def running(self) -> bool:
-        return self._task is not None
+        return self._task is not None and not self._task.done()
 
     @property
     def announced(self) -> bool:
-        """Until then it is only finding out whether there is anything to do."""
+        """Until a compression is announced, it is only finding out whether there is work."""
         return self._announced
 
-    def recover(self) -> None:
-        """Gives an outcome to a compression that a crash cut short."""
-        if self._journal.stored.state(_UNDER_WAY):
-            self._tokens = self._journal.remembered(_UNDER_WAY, int) or 0
-            self._abandon("ctxchat stopped before it finished.")
+    @property
+    def breaker_open(self) -> bool:
+        return self._breaker.open
+
+    async def make_room(self, moment: Moment) -> tuple[ModelClient, SizedPrompt]:
+        """The next request, once it fits and the server is free for it."""
+        if self._check:
+            await asyncio.wait([self._check])
+        tried: set[Kind] = set()
+        while True:
+            client, sized = await self._size(for_the_gate=True)
+            now = self._situation(moment, client, sized, frozenset(tried))
+            verdict = policy.decide(now)
+            if verdict.start:
+                self.start(verdict.start)
+                tried.add(verdict.start)
+            if verdict.request == "send":
+                return client, sized
+            if verdict.request == "hold":
+                raise DoesNotFitError(self._why_held(now, sized))
+            if await self.outcome(_LOOK_AGAIN) == "failed":
+                tried.add("auto")
+
+    def after_reply(self) -> None:
+        """The check runs beside the turn, so that Esc cannot interrupt it."""
+        self._check = self._tasks.spawn(self._check_fill())
 
     def start(self, kind: Kind, focus: str = "") -> None:
-        assert self._task is None
+        assert not self.running
         self._task = self._tasks.spawn(self._run(kind, focus))
 
     async def outcome(self, patience: float | None = None) -> e.Outcome | None:
-        """Waits for the running one. Cancelling the wait, or giving up, leaves it running."""
+        """Waits for the latest compression, which runs on if the wait ends first."""
         if (task := self._task) is None:
             return None
         await asyncio.wait([task], timeout=patience)
@@ -71,41 +114,135 @@ class Compressor:
             return None
         return "failed" if task.cancelled() else task.result()
 
-    def cancel(self, reason: str) -> None:
-        if self._task:
+    async def cancel(self, reason: str) -> None:
+        if self._task and self.running:
+            self._why_cancelled = reason
             self._task.cancel()
-            self._task = None
-            if self._announced:
-                self._abandon(reason)
+            await uninterrupted(asyncio.wait([self._task]))
+
+    def pause(self) -> None:
+        """No compression starts unasked until `resume`."""
+        self._paused = True
+
+    def resume(self) -> None:
+        self._paused = False
+
+    async def rewrite(self, change: e.Change) -> None:
+        """Logs a change to the history, which a running summary would not reflect."""
+        async with self._rewriting:
+            await self.cancel("The history changed while it ran, so its result was discarded.")
+            await self._journal.append(change)
+
+    async def write_handoff(self) -> str:
+        """The text with which a new session takes over from this one."""
+        pipeline, text = Pipeline(self._journal, self._chat_client), None
+        try:
+            summariser = await self._summariser(
+                "", lambda _: self._events.emit(Working("Writing a handoff"))
+            )
+            text = await pipeline.summarise_everything(summariser)
+        except (UnusableSummaryError, ProviderError) as error:
+            self._events.notice(f"The handoff has no new summary ({error}).", "warning")
+        finally:
+            self._events.emit(Working(""))
+        return await pipeline.handoff(text)
+
+    async def recover(self) -> None:
+        """Gives an outcome to a compression that a crash cut short."""
+        if self._journal.state(_UNDER_WAY):
+            self._tokens_before = self._journal.decoded_state(_UNDER_WAY, int) or 0
+            await self._conclude(self._failure("ctxchat stopped before it finished."))
+
+    async def _check_fill(self) -> None:
+        client, sized = await self._size(for_the_gate=False)
+        if not self._is_serial(client):  # On a shared server, starting early spares no wait.
+            self._growth = self._growth.after(time.monotonic(), sized.count.tokens)
+        if kind := policy.decide(self._situation("after a reply", client, sized)).start:
+            self.start(kind)
+
+    async def _size(self, *, for_the_gate: bool) -> tuple[ModelClient, SizedPrompt]:
+        """Counts the log as it stands on return, though a compression may end at any await."""
+        while True:
+            client, view = await self._chat_client(), self._journal.view
+            sized = await client.size(self._journal.upcoming, for_the_gate=for_the_gate)
+            if view is self._journal.view:
+                return client, sized
+
+    def _situation(
+        self,
+        moment: Moment,
+        client: ModelClient,
+        sized: SizedPrompt,
+        tried: frozenset[Kind] = frozenset(),
+    ) -> Situation:
+        view = self._journal.view
+        return Situation(
+            moment=moment,
+            settings=self._settings.compress_for(client.model.id),
+            tokens=sized.count.tokens,
+            recalled=sized.budget().parts.get("recalled", 0),
+            room=sized.limits.room,
+            fits=sized.fits,
+            growth=self._growth.rate,
+            latest_message=view.latest.seq if view.latest else 0,
+            last=view.last_attempt,
+            running=self.running,
+            paused=self._paused,
+            serial=self._is_serial(client),
+            tried=tried,
+        )
+
+    def _is_serial(self, client: ModelClient) -> bool:
+        return client.model.local and self._summary_address in ("", client.model.address)
+
+    def _why_held(self, now: Situation, sized: SizedPrompt) -> str:
+        if not now.settings.auto:
+            why = "automatic compression is off"
+        elif now.paused:
+            why = "its compression was cancelled"
+        elif self._breaker.open:
+            why = "automatic summaries are paused"
+        else:
+            why = "compression could not make room"
+        space = what_takes_the_space(sized.budget())
+        return f"Not sent: it does not fit, and {why}. {space} {WAYS_ON}"
 
     async def _run(self, kind: Kind, focus: str) -> e.Outcome | None:
+        async with self._rewriting:  # It must not start from a history that is being changed.
+            pass
+        entry: e.Compression | None = None
         try:
             entry = await self._compress(kind, focus)
-            return self._conclude(entry) if entry else None
         except CtxchatError as error:
             if not self._announced:
                 raise
-            return self._abandon(str(error))
+            entry = self._failure(str(error))
+        except asyncio.CancelledError:
+            entry = self._failure(self._why_cancelled) if self._announced else None
+            raise
         finally:
-            if self._task is asyncio.current_task():
-                self._task = None
+            outcome = await self._conclude(entry) if entry else None
+            if outcome == "failed" and kind != "auto":
+                self._events.fail_quietly(DoesNotFitError.exit_status)
+        return outcome
 
     async def _compress(self, kind: Kind, focus: str) -> e.Compression | None:
-        steps = Pipeline(self._journal, self._sizers.chat)
-        client = await self._sizers.chat()
-        sized = await client.size(self._journal.upcoming)
-        self._tokens = sized.count.tokens
-        plan = await steps.plan()
-        worthwhile = plan.gain >= max(LEAST_GAIN, _gain_wanted(kind, sized))
+        pipeline, client = Pipeline(self._journal, self._chat_client), await self._chat_client()
+        sized = await pipeline.size()
+        self._tokens_before = tokens = sized.count.tokens
+        plan = await pipeline.plan()
+        worthwhile = plan.gain >= policy.least_gain(
+            kind, tokens, sized.limits.room, fits=sized.fits
+        )
         if worthwhile and kind == "offline":
             self._progress("setting older turns aside")
-            return await steps.offline(plan)
-        if worthwhile and (kind == "manual" or self.breaker.allows(time.time())):
-            return await self._summarise(steps, plan, kind, focus)
+            return await pipeline.offline(plan)
+        if worthwhile and (kind == "manual" or self._breaker.allows(time.time())):
+            return await self._summarise(pipeline, plan, kind, focus)
         at_the_wall = kind == "auto" and not sized.fits and self._failure_is_news(client)
-        if at_the_wall or ((worthwhile or not sized.fits) and await steps.can_fall_back()):
+        if at_the_wall or ((worthwhile or not sized.fits) and await pipeline.can_fall_back()):
             self._progress("clearing old tool output")
-            return await steps.fall_back(
+            return await pipeline.fall_back(
                 _PAUSED if worthwhile else "Nothing older is left to summarise."
             )
         if not worthwhile:
@@ -113,67 +250,69 @@ class Compressor:
         return None
 
     async def _summarise(
-        self, steps: Pipeline, plan: Plan, kind: Kind, focus: str
+        self, pipeline: Pipeline, plan: Plan, kind: Kind, focus: str
     ) -> e.Compression:
         began = time.monotonic()
         self._progress("summarising")
         try:
-            client = await self._sizers.summaries()
+            summariser = await self._summariser(focus, self._progress)
         except CtxchatError as error:
-            entry = await steps.without_summary(f"The summary model is not available: {error}")
+            entry = await pipeline.without_summary(f"The summary model is not available: {error}")
         else:
-            summariser = self._sizers.summariser(client, focus, self._progress)
-            entry = await steps.summarise(summariser, plan)
-            entry = replace(entry, model=client.model.id, usage=summariser.usage)
-        if not steps.summary_failed:
-            self.breaker = Breaker()
+            entry = await pipeline.summarise(summariser, plan)
+            entry = replace(entry, model=summariser.model_id, usage=summariser.usage)
+        if not pipeline.summary_failed:
+            self._breaker = Breaker()
         elif kind == "auto":
-            was_open, self.breaker = self.breaker.open, self.breaker.tripped(time.time())
-            if self.breaker.open and not was_open:
+            was_open, self._breaker = self._breaker.open, self._breaker.tripped(time.time())
+            if self._breaker.open and not was_open:
                 entry = replace(entry, reason=f"{entry.reason} {_PAUSED}")
         return replace(entry, seconds=round(time.monotonic() - began, 2))
+
+    async def _summariser(self, focus: str, progress: Callable[[str], None]) -> Summariser:
+        client = await self._summary_client()
+        if self._settings.compress.model:
+            self._summary_address = client.model.address
+        settings = self._settings.compress_for(client.model.id)
+        guidance = " ".join(filter(None, [settings.guidance, focus and f"Focus on: {focus}"]))
+        return Summariser(client, timeout=settings.timeout, guidance=guidance, progress=progress)
 
     def _failure_is_news(self, client: ModelClient) -> bool:
         last = self._journal.view.last_attempt
         told = last is not None and last.state == "failed"
-        return not (told or self._sizers.compress_settings(client).offline_fallback)
+        return not (told or self._settings.compress_for(client.model.id).offline_fallback)
 
     def _say_nothing_to_gain(self, kind: Kind, sized: SizedPrompt) -> None:
-        """Unasked, it is said once between two compressions, across restarts too."""
-        journal, view = self._journal, self._journal.view
-        told = journal.remembered(_TOLD_FULL, int) == view.undoable
+        """Unless the user asked, this is said once between two compressions, even over restarts."""
+        view = self._journal.view
+        told = self._journal.decoded_state(_TOLD_FULL, int) == view.undoable
         if kind != "auto":
-            journal.emit(Noticed("Nothing to compress: there are no older turns to free."))
+            self._events.notice("Nothing to compress: there are no older turns to free.")
         elif sized.fits and not (told or view.open_calls()):
-            journal.remember(_TOLD_FULL, str(view.undoable))
-            journal.emit(Noticed(_NEARLY_FULL, "warning"))
+            self._journal.set_state(_TOLD_FULL, str(view.undoable))
+            self._events.notice(_NEARLY_FULL, "warning")
 
     def _progress(self, step: str) -> None:
         if not self._announced:
             self._announced = True
-            self._journal.remember(_UNDER_WAY, str(self._tokens))
-        self._journal.emit(CompressionProgressed(step))
+            self._journal.set_state(_UNDER_WAY, str(self._tokens_before))
+        self._events.emit(CompressionProgressed(step))
 
-    def _abandon(self, reason: str) -> e.Outcome:
-        return self._conclude(e.Compression("failed", self._tokens, self._tokens, reason))
+    def _failure(self, reason: str) -> e.Compression:
+        return e.Compression("failed", self._tokens_before, self._tokens_before, reason)
 
-    def _conclude(self, entry: e.Compression) -> e.Outcome:
-        self._announced = False
+    async def _conclude(self, entry: e.Compression) -> e.Outcome:
+        """Every announced compression ends here, in one entry and one event."""
+        state = {_UNDER_WAY: "", _BREAKER: msgspec.json.encode(self._breaker).decode()}
         try:
-            self._journal.append(entry, state={_UNDER_WAY: "", _BREAKER: self.breaker.saved()})
+            await self._journal.append(entry, state=state)
         except StorageError as error:
             entry = e.Compression("failed", entry.before, entry.before, str(error))
-            self._journal.emit(Noticed(describe(entry), "error"))
-        self._journal.emit(
+            self._events.notice(describe(entry), "error")
+        self._announced = False
+        self._events.emit(
             CompressionEnded(
                 entry.state, entry.before, entry.after, len(entry.cleared), entry.reason
             )
         )
         return entry.state
-
-
-def _gain_wanted(kind: Kind, sized: SizedPrompt) -> float:
-    if kind == "auto" and sized.fits:
-        return _LEAST_AUTO_GAIN * sized.limits.room
-    roomy = sized.count.tokens < sized.limits.room / 2
-    return _LEAST_UNHURRIED_GAIN if kind == "manual" and roomy else 0

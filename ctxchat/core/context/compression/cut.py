@@ -7,7 +7,7 @@ from ctxchat.core import entries as e
 from ctxchat.core.context.compression.details import dropped_details, files_touched, within
 from ctxchat.core.context.compression.retention import keep_own_words
 from ctxchat.core.context.model_client import SizedPrompt
-from ctxchat.core.context.pins import protected_tokens
+from ctxchat.core.context.preamble import protected_tokens
 from ctxchat.core.context.segments import UNSENT, placeholder
 from ctxchat.core.context.view import View, exchanges, first_seq
 

@@ -12,7 +12,7 @@ from ctxchat.core.budget import gate
 from ctxchat.core.context.compression import summary
 from ctxchat.core.context.compression.summary import CutOffError, UnusableSummaryError
 from ctxchat.core.context.model_client import ModelClient, SizedPrompt
-from ctxchat.core.context.prompt import Prompt, opening
+from ctxchat.core.context.prompt import NO_TOOLS, Prompt, opening
 from ctxchat.core.context.segments import UNSENT, Segment
 from ctxchat.core.context.view import View, exchanges, pair_up
 from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
@@ -25,18 +25,21 @@ _LESSONS = 3  # refusals that each teach the real limits
 
 
 class Summariser:
+    """Asks one model for one summary, and adds up what that used."""
+
     def __init__(
         self, client: ModelClient, *, timeout: float, guidance: str, progress: Callable[[str], None]
     ) -> None:
         self.usage = Usage()
-        self._sizer = client
+        self.model_id = client.model.id
+        self._client = client
         self._timeout = timeout
         self._guidance = guidance
         self._progress = progress
 
     @property
     def _cap(self) -> int:
-        limits = self._sizer.model.limits
+        limits = self._client.model.limits
         return summary.output_cap(limits.window, limits.max_output)
 
     async def summarise(self, view: View, cut: int, words: int) -> tuple[str, int]:
@@ -51,13 +54,13 @@ class Summariser:
     async def _summarise(self, view: View, cut: int, words: int) -> tuple[str, int]:
         for covered in dict.fromkeys([max(cut, _answered_up_to(view)), cut]):
             part = replace(view, messages=tuple(m for m in view.messages if m.seq < covered))
-            prompt = await in_thread(self._sizer.assembler.assemble, part, self._sizer.model)
+            prompt = await in_thread(self._client.assembler.assemble, part, self._client.model)
             if self._fits(await self._asking(prompt, words)):
                 return await self._answer(prompt, words, "summarising"), covered
         return await self._fold(_transcript(prompt), words), cut
 
     async def _fold(self, transcript: str, words: int) -> str:
-        so_far, done, size = "", 0, self._sizer.model.limits.room * 4
+        so_far, done, size = "", 0, self._client.model.limits.room * 4
         while done < len(transcript):
             prompt, size = await self._excerpt(
                 so_far, transcript[done : done + size * 5 // 4], words
@@ -81,14 +84,14 @@ class Summariser:
             text = text[: line_end + 1 if line_end > 0 else size]
 
     def _folding(self, text: str) -> Prompt:
-        weight_cache = self._sizer.weight_cache
-        prompt = opening(self._sizer.model, summary.FOLDING_SYSTEM, (), weight_cache)
+        weight_cache = self._client.assembler.weights
+        prompt = opening(self._client.model, summary.FOLDING_SYSTEM, NO_TOOLS, weight_cache)
         return prompt.followed_by([_user(text)], weight_cache)
 
     async def _asking(self, prompt: Prompt, words: int) -> SizedPrompt:
         closing = _user(summary.instruction(words, self._guidance))
-        asking = await in_thread(prompt.followed_by, [closing], self._sizer.weight_cache)
-        return await self._sizer.size_prompt(asking)
+        asking = await in_thread(prompt.followed_by, [closing], self._client.assembler.weights)
+        return await self._client.size_prompt(asking)
 
     def _fits(self, sized: SizedPrompt) -> bool:
         return gate.fits(sized.count.at_most, self._cap, sized.limits)
@@ -106,21 +109,21 @@ class Summariser:
     async def _ask(self, prompt: Prompt, words: int, step: str, clock: asyncio.Timeout) -> str:
         self._progress(step)
         sized = await self._asking(prompt, words)
-        async with aclosing(self._sizer.send(sized, "summary", self._cap)) as stream:
+        async with aclosing(self._client.send(sized, "summary", self._cap)) as stream:
             async for item in stream:
                 if isinstance(item, Reply):
                     self.usage = Usage(*map(operator.add, astuple(self.usage), astuple(item.usage)))
                     return await self._bounded(summary.accepted(item))
                 if isinstance(item, Retrying):
                     self._progress(f"{step}, attempt {item.attempt + 1}")
-                elif self._sizer.model.local:
+                elif self._client.model.local:
                     clock.reschedule(asyncio.get_running_loop().time() + self._timeout)
         raise ProviderError("The reply ended early.")
 
     async def _bounded(self, text: str) -> str:
         """Some servers ignore the output cap."""
-        most = max(self._sizer.model.limits.room // 4, self._cap * 3 // 2, 512)
-        if (tokens := await in_thread(self._sizer.cost, text)) > most:
+        most = max(self._client.model.limits.room // 4, self._cap * 3 // 2, 512)
+        if (tokens := await in_thread(self._client.cost, text)) > most:
             raise UnusableSummaryError(
                 f"was too long: ~{tokens:,} tokens for a cap of {self._cap:,}"
             )

@@ -1,15 +1,18 @@
 """Writes a session out: as JSON that imports back to the same session, or as Markdown to read."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from ctxchat.core import entries as e
 from ctxchat.core.describe import describe
+from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.store.schema import FORMAT
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import body
@@ -24,6 +27,19 @@ _FENCE = re.compile(r"^ {0,3}(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 def export(session: StoredSession, format: Literal["md", "json"]) -> Iterator[str]:
     """In pieces, so that memory does not grow with the session."""
     return _json(session) if format == "json" else _markdown(session)
+
+
+def export_to_file(session: StoredSession, folder: Path, name: str) -> Path:
+    """Writes a new, private file, in the format that its name suggests."""
+    path = folder / os.path.expanduser(name or f"ctxchat-{session.id}.md")  # noqa: PTH111
+    try:
+        with open(path, "x", encoding="utf-8", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+            file.writelines(export(session, "json" if path.suffix.lower() == ".json" else "md"))
+    except FileExistsError:
+        raise UsageError(f"{path} exists already. Give another name.") from None
+    except (OSError, ValueError) as error:
+        raise StorageError(f"Could not export: {error}. Give another path.") from None
+    return path
 
 
 def _json(session: StoredSession) -> Iterator[str]:

@@ -42,7 +42,7 @@ async def load(wanted: LoadTools, tools: Sequence[McpTool], terms: Terms, host: 
                 problems.append(f"{spec.name} does not fit {why}.")
     if not loaded:
         return Output("\n".join(problems), "error")
-    host.load_tools(tuple(loaded))
+    await host.load_tools(tuple(loaded))
     return Output("\n".join([f"Loaded, and ready to call: {', '.join(loaded)}.", *problems]))
 
 

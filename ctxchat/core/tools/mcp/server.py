@@ -1,4 +1,4 @@
-"""One MCP server's life: connecting in the background, calls, failure and restart."""
+"""The connections to MCP servers: connecting in the background, calls, failure and restart."""
 
 import asyncio
 import importlib
@@ -8,16 +8,19 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
-from ctxchat.core.config.settings import McpSettings
+from ctxchat.core.config.settings import McpSettings, Settings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed
 from ctxchat.core.text import counted, one_line
 from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.mcp.catalog import McpTool, adopt
+from ctxchat.core.tools.processes import within
 
 if TYPE_CHECKING:
     from mcp import Client
+
+READY_SECONDS = 10.0
 
 
 class _Stderr:
@@ -147,3 +150,32 @@ class Server:
             for word in os.path.expandvars(value).split():
                 text = text.replace(word, "[hidden]") if len(word) >= 8 else text
         return one_line(text, 300).rstrip(".")
+
+
+class McpServers:
+    """All configured servers. They live as long as the engine, and its sessions share them."""
+
+    def __init__(self, settings: Settings, folder: Path, emit: Callable[[Noticed], None]) -> None:
+        configured = settings.mcp if settings.tools.enabled else {}
+        self.by_name = {name: Server(name, own, folder, emit) for name, own in configured.items()}
+        self._emit = emit
+
+    @property
+    def tools(self) -> list[McpTool]:
+        return [tool for server in self.by_name.values() for tool in server.tools]
+
+    def start(self) -> None:
+        for server in self.by_name.values():
+            server.start()
+
+    async def ready(self) -> None:
+        """Waits a while for the servers to connect, and names those that have not."""
+        servers = self.by_name.values()
+        await asyncio.gather(*(within(READY_SECONDS, server.settled) for server in servers))
+        for server in servers:
+            if not server.settled.is_set():
+                text = f"MCP server {server.name} has not answered yet. Going on without it."
+                self._emit(Noticed(text, "warning"))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(server.close() for server in self.by_name.values()))
