@@ -16,12 +16,12 @@ from ctxchat.core.text import counted, well_formed
 from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 from ctxchat.ui import keys
+from ctxchat.ui.approval_queue import ApprovalQueue
 from ctxchat.ui.composer.menu import Menu
 from ctxchat.ui.composer.widget import Composer
 from ctxchat.ui.keyboard import LONGEST_PASTE
 from ctxchat.ui.transcript.widget import Transcript
 from ctxchat.ui.widgets.activity import Activity
-from ctxchat.ui.widgets.approval_queue import ApprovalQueue
 from ctxchat.ui.widgets.hints import Hints, Keys
 from ctxchat.ui.widgets.meter import Meter
 from ctxchat.ui.widgets.plan_and_queue import PlanAndQueue

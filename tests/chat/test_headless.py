@@ -276,7 +276,8 @@ def test_with_json_standard_error_still_says_why_a_run_failed(script):
 
 def test_a_kill_mid_tool_leaves_a_cancelled_result_and_runs_nothing_again(script):
     script.load(conversation(1))
-    call = ("shell", {"command": "echo ran >> marks; kill -9 $PPID"})
+    # The shell's parent is the supervisor, whose parent is ctxchat.
+    call = ("shell", {"command": "echo ran >> marks; kill -9 $(ps -o ppid= -p $PPID)"})
     script.answer = in_turn(Answer(calls=[call, ("list_files", {})]), Answer("Fine."))
     assert script.say("Run it.", "--allow", "shell")[0] == -signal.SIGKILL
     status, out, _ = script.say("Go on.", "--allow", "shell", "--json")

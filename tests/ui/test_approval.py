@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from ctxchat.ui.widgets import approval_queue
+from ctxchat.ui import approval_queue
 from tests.support.mock import Answer
 
 READY = "Enter confirm"

@@ -11,9 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
-from ctxchat.core.context.compression.details import path_of
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import sources
+from ctxchat.core.tools.arguments import path_of
 
 _WITHHELD = "[The user has dropped a message since this call. Call recall again if you need it.]"
 

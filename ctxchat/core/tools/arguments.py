@@ -23,6 +23,18 @@ class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
 A = TypeVar("A", bound=Arguments)
 
 
+class _WithPath(Struct):
+    path: str = ""
+
+
+def path_of(call: ToolCall) -> str:
+    """The call's `path` argument; empty if it has none, or its arguments are malformed."""
+    try:
+        return msgspec.json.decode(call.arguments, type=_WithPath).path
+    except (msgspec.DecodeError, RecursionError):
+        return ""
+
+
 @cache
 def schema_of(kind: type[Arguments]) -> dict[str, Any]:
     """Names and types only. Bounds and defaults would cost tokens in every request."""

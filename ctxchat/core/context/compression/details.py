@@ -4,11 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import msgspec
-
 from ctxchat.core import entries as e
-from ctxchat.core.messages import ToolCall
 from ctxchat.core.text import both_ends
+from ctxchat.core.tools.arguments import path_of
 
 _DETAIL = re.compile(
     r"""
@@ -66,17 +64,6 @@ def files_touched(
     results = (entry for entry in leaving if isinstance(entry, e.ToolResult))
     paths = [path_of(r.call) for r in results if r.status == "ok" and r.call.name in tools]
     return list(dict.fromkeys(filter(None, [*reversed(paths), *earlier])))
-
-
-class _Arguments(msgspec.Struct):
-    path: str = ""
-
-
-def path_of(call: ToolCall) -> str:
-    try:
-        return msgspec.json.decode(call.arguments, type=_Arguments).path
-    except (msgspec.DecodeError, RecursionError):
-        return ""
 
 
 def within(items: Iterable[str], budget: int, cost: Callable[[str], int]) -> tuple[str, ...]:
