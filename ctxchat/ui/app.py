@@ -26,9 +26,10 @@ class ChatApp(TerminalApp):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False  # ours never runs a command on a loose match
 
-    def __init__(self, chat: Chat) -> None:
+    def __init__(self, chat: Chat, first: UserInput | None = None, *, pick: bool = False) -> None:
         super().__init__(chat.settings.ui.theme)
         self.chat = chat
+        self._first, self._pick = first, pick
         self._commanded = self._then_find = ""
 
     def get_default_screen(self) -> ChatScreen:
@@ -44,6 +45,12 @@ class ChatApp(TerminalApp):
             gc.enable()
         self.chat.start()
         self.run_worker(self._follow())
+        if self._pick:
+            self.action_open("sessions")
+        if self._first and self._pick:  # It waits in the composer until there is a session for it.
+            self.main.composer.put_ahead(self._first)
+        elif self._first:
+            self.chat.submit(self._first)
 
     async def _follow(self) -> None:
         async for event in self.chat.events():

@@ -8,13 +8,15 @@ from collections.abc import Mapping
 
 from ctxchat.core.chat import Chat
 from ctxchat.core.text import visible
+from ctxchat.core.user_input import UserInput
 
 ESCAPE_WAIT_MS = 25  # for the rest of an escape sequence, before a lone ESC counts as the key
 MOST_FRAMES = 500  # a second; streams pace themselves, and a lone change should not wait a frame
 THREAD_SLICE = 0.001  # a key passes between threads several times, and may wait this long at each
 
 
-def run(chat: Chat) -> int:
+def run(chat: Chat, first: UserInput | None = None, pick: bool = False) -> int:
+    """`first` is sent as the first message, and `pick` opens the session picker at once."""
     # Textual reads these variables once, as it is imported.
     if not wants_kitty_keys(chat.settings.ui.kitty_keys, os.environ):
         os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"
@@ -22,7 +24,7 @@ def run(chat: Chat) -> int:
     os.environ.setdefault("TEXTUAL_FPS", str(MOST_FRAMES))
     sys.setswitchinterval(THREAD_SLICE)
     gc.disable()  # until the first frame: imports make many objects and no garbage
-    asyncio.run(_serve(chat))
+    asyncio.run(_serve(chat, first, pick))
     return 1 if chat.unsaved else 0
 
 
@@ -36,10 +38,10 @@ def wants_kitty_keys(setting: bool | None, environment: Mapping[str, str]) -> bo
     return not iterm
 
 
-async def _serve(chat: Chat) -> None:
+async def _serve(chat: Chat, first: UserInput | None, pick: bool) -> None:
     from ctxchat.ui.app import ChatApp
 
-    app = ChatApp(chat)
+    app = ChatApp(chat, first, pick=pick)
     app.quit_on_signals()
     try:
         await app.run_async()

@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from ctxchat.core.user_input import UserInput
 from tests.support.mock import Mock
 from tests.support.user import User, open_chat
 
@@ -36,10 +37,10 @@ def start(mock, folder):
     from ctxchat.ui.app import ChatApp
 
     @contextlib.asynccontextmanager
-    async def run(size=(80, 24), resume=None, connected=True, **settings):
+    async def run(size=(80, 24), resume=None, connected=True, first=None, pick=False, **settings):
         settings = ({"model": mock.model, "base_url": mock.url} if connected else {}) | settings
         async with open_chat(folder, settings, resume) as chat:
-            app = ChatApp(chat)
+            app = ChatApp(chat, first and UserInput.of(first), pick=pick)
             async with app.run_test(size=size) as pilot:
                 user = User(app, pilot)
                 await user.until(lambda: not connected or app.main.meter.reading)

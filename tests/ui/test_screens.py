@@ -277,3 +277,19 @@ async def test_a_session_found_by_its_text_opens_at_the_match(start, mock):
         await user.sees("Sessions")
         await user.send("econnreset")
         await user.sees("❯ got ECONNRESET at 09:12", "1 of 1")
+
+
+async def test_a_first_message_is_sent_at_once(start, mock):
+    async with start(first="What is a monad?") as user:
+        await user.sees("What is a monad?", "Fine.")
+        assert [seen.messages[-1].text for seen in mock.requests] == ["What is a monad?"]
+
+
+async def test_the_picker_can_open_at_once_and_a_first_message_waits_for_it(start, mock):
+    async with start() as user:
+        await user.ask("the earlier question")
+    async with start(pick=True, first="and then?") as user:
+        await user.sees("Sessions", "the earlier question")
+        await user.type("earlier\r")
+        await user.sees("Fine.", "❯ and then?")
+        assert len(mock.requests) == 1
