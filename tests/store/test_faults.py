@@ -141,7 +141,7 @@ def garble(start):
         (garble(0), "is damaged"),
         (garble(4096), "is damaged"),
         (lambda data: os.truncate(data / "sessions.db", 10_000), "is damaged"),
-        (lambda data: tamper(data, "PRAGMA user_version = 2"), "newer ctxchat"),
+        (lambda data: tamper(data, "PRAGMA user_version = 99"), "newer ctxchat"),
         (lambda data: tamper(data, "PRAGMA application_id = 7"), "not a ctxchat database"),
     ],
 )

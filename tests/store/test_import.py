@@ -203,7 +203,7 @@ def test_files_as_people_save_them(load, content):
         ([{"role": "user", "content": 5}], "message 1: .*content"),
         ([CHATGPT, {"mapping": []}], "conversation 2"),
         ({"mapping": {"a": {"parent": "a"}}, "current_node": "a"}, "parents"),
-        ({"format": "ctxchat", "version": 2}, "newer ctxchat"),
+        ({"format": "ctxchat", "version": 99}, "newer ctxchat"),
     ],
     ids=range(15),
 )

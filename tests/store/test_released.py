@@ -13,7 +13,7 @@ from tests.support.talk import Talk
 RELEASED = Path(__file__).with_name("released")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT))
 async def test_a_released_session_opens_whole_and_goes_on(tmp_path, version):
     (tmp_path / "data").mkdir()
     stored = gzip.decompress((RELEASED / f"format-{version}.db.gz").read_bytes())

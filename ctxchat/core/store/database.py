@@ -1,22 +1,24 @@
 """The database file: opening it safely, transactions, and SQLite's errors in users' words."""
 
 import math
+import signal
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ctxchat.core.errors import SessionBusyError, StorageError
 from ctxchat.core.files.locking import FileLock, create_private
 from ctxchat.core.paths import DATABASE_NAME, LOCKS_NAME
-from ctxchat.core.store.schema import APPLICATION, FORMAT, TABLES
+from ctxchat.core.store.schema import APPLICATION, FORMAT, MIGRATIONS
 
 BUSY_SECONDS = 15.0
-PAUSE_SECONDS = 0.003  # a long job waits this long between transactions, to let other writers in
 
+_LONGEST_PAUSE = 0.003  # seconds between the steps of a long job
 _RETRY_SECONDS = 0.001
 
 _DAMAGED = (
@@ -62,6 +64,19 @@ def explained(path: Path) -> Iterator[None]:
         ) from error
 
 
+class _NoLock:
+    """Stands in for a FileLock where no other process can reach the database."""
+
+    def release(self) -> None:
+        pass
+
+    def remove(self) -> None:
+        pass
+
+
+SessionLock = FileLock | _NoLock
+
+
 class Database:
     """The SQLite file, for any thread to use.
 
@@ -69,12 +84,15 @@ class Database:
     finds it taken uses a second connection, so reads never wait for a writer.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / DATABASE_NAME
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder it is held in memory, and no file is made."""
+        self.in_memory = folder is None
+        self.path = folder / DATABASE_NAME if folder else Path(":memory:")
         self._main_lock = threading.RLock()
         self._reader_lock = threading.Lock()
         with explained(self.path):
-            create_private(self.path)  # SQLite gives its side files the mode of this one
+            if not self.in_memory:
+                create_private(self.path)  # SQLite gives its side files the mode of this one
             self._main = self._connect()
             self._reader = self._connect()
         try:
@@ -86,7 +104,7 @@ class Database:
     def rows(self, query: str, *values: object) -> list[Any]:
         """Reads. Within this thread's transaction it sees what that has written so far."""
         with explained(self.path):
-            if not self._main_lock.acquire(blocking=False):
+            if not self._main_lock.acquire(blocking=self.in_memory):
                 with self._reader_lock:
                     return self._reader.execute(query, values).fetchall()
             try:
@@ -125,8 +143,18 @@ class Database:
         finally:
             self._main_lock.release()
 
-    def lock(self, name: str) -> FileLock:
+    @contextmanager
+    def step(self, patience: float = math.inf) -> Iterator[None]:
+        """One transaction of a long job, and then a pause in which other instances can write."""
+        began = time.monotonic()
+        with _not_suspended(), self.transaction_within(patience):
+            yield
+        time.sleep(min((time.monotonic() - began) / 10, _LONGEST_PAUSE))
+
+    def lock(self, name: str) -> SessionLock:
         """Keeps a second writer off the session, or the import, of this name."""
+        if self.in_memory:
+            return _NoLock()
         path = self.path.with_name(LOCKS_NAME) / name
         with explained(path):
             try:
@@ -174,18 +202,18 @@ class Database:
             self._main.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000:.0f}")
 
     def _prepare(self) -> None:
-        is_new = self._is_new()
+        found = self._format()
         self.run("PRAGMA synchronous = NORMAL")
         self.run("PRAGMA secure_delete = ON")
-        self.run("PRAGMA temp_store = MEMORY")
         self.run("PRAGMA journal_size_limit = 8000000")
         with explained(self.path):
             self._run_when_free("PRAGMA journal_mode = WAL", time.monotonic() + BUSY_SECONDS)
-        if is_new:
-            self._create_tables()
+        if found < FORMAT:
+            self._migrate()
+        self.run("PRAGMA temp_store = MEMORY")
 
-    def _is_new(self) -> bool:
-        """Refuses, before anything is written, a file that this version must not touch."""
+    def _format(self) -> int:
+        """0 for a new file. Refuses, before anything is written, one that must not be touched."""
         [(application, version, tables)] = self.rows(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
@@ -197,12 +225,31 @@ class Database:
                 f"{self.path} was written by a newer ctxchat (format {version}; this one reads "
                 f"up to {FORMAT}), and was left as it is. Upgrade ctxchat."
             )
-        return not tables
+        return version if tables else 0
 
-    def _create_tables(self) -> None:
+    def _migrate(self) -> None:
+        """It is one transaction, so a kill leaves the old format whole."""
         with self.transaction():
-            if self._is_new():
-                for table in TABLES:
-                    self.run(table)
-                self.run(f"PRAGMA application_id = {APPLICATION}")
-                self.run(f"PRAGMA user_version = {FORMAT}")
+            found = self._format()  # another instance may have got there first
+            for statements in MIGRATIONS[found:]:
+                for statement in statements:
+                    self.run(statement)
+            self.run(f"PRAGMA application_id = {APPLICATION}")
+            self.run(f"PRAGMA user_version = {FORMAT}")
+        if 0 < found < FORMAT:
+            # This gives the old index's space back to the disk. Failing that, it is used again.
+            with suppress(StorageError):
+                self.run("VACUUM")
+
+
+@contextmanager
+def _not_suspended() -> Iterator[None]:
+    """Puts off Ctrl+Z, since a suspended writer would keep every other instance from writing."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -2,6 +2,8 @@
 
 import re
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ctxchat.core.errors import StorageError
@@ -9,8 +11,9 @@ from ctxchat.core.messages import Value
 from ctxchat.core.store import codec
 from ctxchat.core.store.database import Database
 from ctxchat.core.store.log import PREVIEW_WIDTH, label
+from ctxchat.core.store.search import shards
 from ctxchat.core.store.search.index import SESSION_SHIFT, Index
-from ctxchat.core.store.search.indexer import catch_up
+from ctxchat.core.store.search.indexer import catch_up_all
 from ctxchat.core.store.search.words import narrow, phrase
 from ctxchat.core.text import counted, one_line
 
@@ -38,7 +41,16 @@ class SessionInfo(Value, frozen=True):
         updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.updated))
         size = "damaged" if self.damaged else counted(self.messages, "message")
         hit = f"  | {one_line(self.preview, 100)}" if with_preview else ""
-        return f"{self.id}  {updated}  {size:>14}  {one_line(self.title or self.preview, 60)}{hit}"
+        title = one_line(self.title or self.preview, 60)
+        return f"{self.id}  {updated}  {size:>14}  {title}  ({self.short_folder}){hit}"
+
+    @property
+    def short_folder(self) -> str:
+        """Its folder on one harmless line, with the home folder as ~."""
+        folder = Path(self.folder)
+        with suppress(ValueError, RuntimeError):
+            folder = "~" / folder.relative_to(Path.home())
+        return label(str(folder), PREVIEW_WIDTH)
 
 
 def sessions(db: Database, search: str, limit: int) -> list[SessionInfo]:
@@ -64,17 +76,19 @@ def _hits(db: Database, words: list[str]) -> dict[int, int]:
         return {}
     if re.search(f"[a-z0-9]{{{_SHORTEST_PREFIX}}}$", words[-1]):
         phrases[-1] += "*"
-    for (number,) in db.rows("SELECT DISTINCT session FROM backlog"):
-        catch_up(db, Index(db, number))
-    query = f"SELECT rowid >> {SESSION_SHIFT}, min(rowid) FROM words(?) GROUP BY 1"
-    return dict(db.rows(query, " ".join(phrases)))
+    catch_up_all(db)
+    hits: dict[int, int] = {}
+    for table in map(shards.table, shards.in_use(db)):
+        query = f"SELECT rowid >> {SESSION_SHIFT}, min(rowid) FROM {table}(?) GROUP BY 1"
+        hits.update(db.rows(query, " ".join(phrases)))
+    return hits
 
 
 def _info(db: Database, row: Any, hit: int | None, words: list[str]) -> SessionInfo:
     number, last_seq, session_id, title, folder, updated, messages, preview, damaged = row
     try:
-        if hit:
-            preview = _excerpt(db.value("SELECT text FROM passages WHERE id = ?", hit) or "", words)
+        for passage in Index(db, number).pieces([hit]) if hit else ():
+            preview = _excerpt(passage.text, words)
         if not last_seq:
             draft = db.value("SELECT value FROM state WHERE session = ? AND key = 'draft'", number)
             preview = label(draft or "", PREVIEW_WIDTH)

@@ -9,7 +9,7 @@ from ctxchat.core.errors import StorageError
 from ctxchat.core.store.codec import encodable, encode, kind_of
 from ctxchat.core.store.database import Database
 from ctxchat.core.store.schema import SESSION_TABLES
-from ctxchat.core.store.search.index import LAST_SEQ, LAST_SESSION, Index
+from ctxchat.core.store.search.index import LAST_SEQ, LAST_SESSION
 from ctxchat.core.text import one_line, visible
 
 TITLE_WIDTH = 60
@@ -25,11 +25,20 @@ def label(text: str, width: int) -> str:
     return visible(one_line(text.lstrip(), width))
 
 
-def register(db: Database, session_id: str, folder: str, title: str, *, staged: int = 0) -> int:
+def register(
+    db: Database,
+    session_id: str,
+    folder: str,
+    title: str,
+    *,
+    staged: int = 0,
+    scripted: bool = False,
+) -> int:
     """Makes the session's row, and gives its number. A staged session is not listed."""
     db.run(
-        "INSERT INTO sessions (id, folder, title, updated, staged) VALUES (?, ?, ?, ?, ?)",
-        *(session_id, folder, title, time.time(), staged),
+        "INSERT INTO sessions (id, folder, title, updated, staged, scripted)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        *(session_id, folder, title, time.time(), staged, scripted),
     )
     number: int = db.value("SELECT last_insert_rowid()")
     if number > LAST_SESSION:
@@ -38,7 +47,7 @@ def register(db: Database, session_id: str, folder: str, title: str, *, staged: 
 
 
 def write(db: Database, session: int, entries: Sequence[Entry]) -> list[Entry]:
-    """Adds and indexes numbered entries, and gives them as they will read back."""
+    """Adds numbered entries, and gives them as they will read back."""
     if entries[-1].seq >= LAST_SEQ:
         raise StorageError("This session is full. Go on in another with /session new --carry.")
     encoded = [encode(entry) for entry in entries]
@@ -47,7 +56,6 @@ def write(db: Database, session: int, entries: Sequence[Entry]) -> list[Entry]:
         ((session, entry.seq, kind_of(type(entry)), body) for entry, body in encoded),
     )
     written = [entry for entry, _ in encoded]
-    Index(db, session).add(written)
     _update_listing(db, session, written)
     return written
 
@@ -61,7 +69,6 @@ def write_state(db: Database, session: int, state: Mapping[str, str]) -> None:
 
 
 def erase(db: Database, session: int) -> None:
-    Index(db, session).erase()
     for table in SESSION_TABLES:
         db.run(f"DELETE FROM {table} WHERE session = ?", session)
     db.run("DELETE FROM sessions WHERE number = ?", session)

@@ -27,24 +27,29 @@ def write(db: Database, session: int, ref: str, text: str) -> None:
     )
 
 
-def chunk_at(db: Database, session: int, ref: str, offset: int) -> tuple[int, str] | None:
-    """The chunk that holds this offset, or the last one, with its start."""
-    rows = db.rows(
-        "SELECT start, text FROM outputs WHERE session = ? AND ref = ? AND start <= ?"
-        " ORDER BY start DESC LIMIT 1",
+def chunk_start(db: Database, session: int, ref: str, offset: int) -> int | None:
+    """Where the chunk that holds this offset starts, or the last chunk does."""
+    start: int | None = db.value(
+        "SELECT max(start) FROM outputs WHERE session = ? AND ref = ? AND start <= ?",
         *(session, encodable(ref), offset),
     )
-    return rows[0] if rows else None
+    return start
+
+
+def chunk(db: Database, session: int, ref: str, start: int) -> str:
+    """Empty if no chunk starts there."""
+    query = "SELECT text FROM outputs WHERE session = ? AND ref = ? AND start = ?"
+    return db.value(query, session, ref, start) or ""
 
 
 def read(db: Database, session: int, ref: str, offset: int, size: int) -> tuple[str, int]:
-    last = chunk_at(db, session, ref, 2**62)
+    last = chunk_start(db, session, ref, 2**62)
     if last is None:
         raise UsageError(f"This session has no stored result {ref!r}.")
-    total = last[0] + len(last[1])
+    total = last + len(chunk(db, session, ref, last))
     offset = min(max(offset, 0), total)
     end = min(offset + max(size, 0), total)
-    first, _ = chunk_at(db, session, ref, offset) or last
+    first = chunk_start(db, session, ref, offset) or 0
     rows = db.rows(
         "SELECT text FROM outputs WHERE session = ? AND ref = ? AND start >= ? AND start < ?"
         " ORDER BY start",

@@ -1,11 +1,11 @@
-"""The tables, and the numbers that mark a database as ctxchat's and give its format."""
+"""The tables, the numbers that mark a database as ctxchat's, and the way up from format 1."""
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION = int.from_bytes(b"ctxc")
 
 _OWNED = "session INTEGER NOT NULL"
 
-TABLES = (
+_FORMAT_1 = (
     """CREATE TABLE sessions (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT NOT NULL UNIQUE,
@@ -27,12 +27,28 @@ TABLES = (
     f"CREATE TABLE state ({_OWNED}, key TEXT, value TEXT, PRIMARY KEY (session, key))",
     f"""CREATE TABLE weights ({_OWNED}, key BLOB, value BLOB, PRIMARY KEY (session, key))
         WITHOUT ROWID""",
-    """CREATE TABLE passages (
-        id INTEGER PRIMARY KEY, at REAL, speaker TEXT, ref TEXT, start INTEGER, text TEXT)""",
-    f"""CREATE TABLE backlog (
-        {_OWNED}, seq INTEGER, at REAL, speaker TEXT, ref TEXT, start INTEGER)""",
-    """CREATE VIRTUAL TABLE words USING fts5 (
-        text, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2')""",
 )
 
-SESSION_TABLES = ("entries", "outputs", "state", "weights", "backlog")
+_FORMAT_2 = (
+    # Format 1's index goes. The new one is built from the log when it is first needed.
+    *(f"DROP TABLE IF EXISTS {table}" for table in ("words", "passages", "backlog")),
+    "UPDATE sessions SET passages = 0",
+    "ALTER TABLE sessions ADD indexed_seq INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE sessions ADD shard INTEGER",
+    "ALTER TABLE sessions ADD scripted INTEGER NOT NULL DEFAULT 0",
+    """CREATE TABLE shards (
+        number INTEGER PRIMARY KEY,
+        passages INTEGER NOT NULL DEFAULT 0,
+        expected INTEGER NOT NULL DEFAULT 0)""",
+    "CREATE TABLE passages (id INTEGER PRIMARY KEY, source INTEGER, start INTEGER, size INTEGER)",
+    f"""CREATE TABLE backlog ({_OWNED}, seq INTEGER, source INTEGER, ref TEXT, start INTEGER,
+        PRIMARY KEY (session, seq, source)) WITHOUT ROWID""",
+    f"""CREATE TABLE vectors ({_OWNED}, id INTEGER, model TEXT, data BLOB,
+        PRIMARY KEY (session, id)) WITHOUT ROWID""",
+    f"CREATE TABLE files ({_OWNED}, hash TEXT, data BLOB, PRIMARY KEY (session, hash))",
+)
+
+# A database of format N is brought up to date by the steps from place N on. A new one is format 0.
+MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+
+SESSION_TABLES = ("entries", "outputs", "state", "weights", "backlog", "vectors", "files")

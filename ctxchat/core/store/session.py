@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,21 +12,33 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from ctxchat.core.entries import Entry
+from ctxchat.core.entries import AssistantMessage, Entry
 from ctxchat.core.errors import StorageError, UsageError
-from ctxchat.core.files.locking import FileLock
 from ctxchat.core.store import codec, log, outputs
-from ctxchat.core.store.database import Database
+from ctxchat.core.store.database import Database, SessionLock
 from ctxchat.core.store.search.index import LAST_SEQ, Index
 from ctxchat.core.store.search.indexer import Indexer, catch_up
-from ctxchat.core.store.texts import sources
 
 E = TypeVar("E", bound=Entry)
 
-PARTIAL_REPLY = "partial reply"  # a key of the side state
+# A reply that is streaming is saved in parts, under keys of the side state that start with this.
+PARTIAL_REPLY = "partial reply"
 
 _UNSAVED = 0  # no row has this number, so a new session reads as empty
 _PAGE = 500
+
+
+def reply_part_key(number: int) -> str:
+    return f"{PARTIAL_REPLY} {number:09}"
+
+
+def partial_reply(state: Mapping[str, str]) -> AssistantMessage | None:
+    """The saved parts of an unfinished reply, joined. Each holds what came since the last."""
+    saved = (codec.decode(state[k].encode()) for k in sorted(state) if k.startswith(PARTIAL_REPLY))
+    if not (parts := [part for part in saved if isinstance(part, AssistantMessage)]):
+        return None
+    text, reasoning = "".join(p.text for p in parts), "".join(p.reasoning for p in parts)
+    return replace(parts[-1], text=text, reasoning=reasoning)
 
 
 class StoredSession:
@@ -34,15 +47,20 @@ class StoredSession:
     Any thread may call it. A write can wait for another program, so the event loop must not.
     """
 
-    def __init__(self, db: Database, session_id: str, folder: str, lock: FileLock | None) -> None:
+    def __init__(
+        self, db: Database, session_id: str, folder: str, lock: SessionLock | None, scripted: bool
+    ) -> None:
         self.id = session_id
         self.folder = folder
         self._db = db
         self._lock = lock
+        self._scripted = scripted
         self._write_lock = threading.RLock()
         self._indexer = Indexer(db)
         self._load()
         self._writable = lock is not None or self.number == _UNSAVED
+        if lock:
+            self._index_the_rest()
 
     def working_folder(self, fallback: Path) -> Path:
         """Its own folder, unless that is gone."""
@@ -53,9 +71,11 @@ class StoredSession:
         with self._writing() as number:
             stamped = replace(entry, seq=self.last_seq + 1, at=entry.at or time.time())
             [written] = log.write(self._db, number, [stamped])
+            Index(self._db, number).add(written)
             log.write_state(self._db, number, state or {})
-        if any(source.stored for source in sources(written)):
-            self._indexer.wake(Index(self._db, number))
+            if not self._scripted:
+                self._db.run("UPDATE sessions SET scripted = 0 WHERE number = ?", number)
+        self._index_the_rest()
         return cast(E, written)
 
     def entries(self, *, since: int = 1, kinds: tuple[type, ...] = ()) -> list[Entry]:
@@ -84,7 +104,7 @@ class StoredSession:
     def pages_to_export(self) -> Iterator[list[Entry]]:
         """The log, and then the reply that is streaming or was when the program was killed."""
         yield from self.pages()
-        if reply := codec.decode(self.state(PARTIAL_REPLY).encode()):
+        if reply := partial_reply(self.states()):
             yield [replace(reply, seq=self.last_seq + 1)]
 
     def index(self, patience: float = math.inf) -> Index:
@@ -106,6 +126,20 @@ class StoredSession:
     def whole(self, ref: str, offset: int, size: int) -> tuple[str, int]:
         """A slice of a stored text, and its total length, in characters."""
         return outputs.read(self._db, self.number, ref, offset, size)
+
+    def keep_file(self, hash: str, data: bytes) -> None:
+        """Stores one version of a file, for undoing a change. It is never exported or indexed."""
+        packed = zlib.compress(data, 1)
+        with self._writing() as number:
+            self._db.run("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", number, hash, packed)
+
+    def kept_file(self, hash: str) -> bytes | None:
+        """None if that version was not stored, or is damaged."""
+        query = "SELECT CAST(data AS BLOB) FROM files WHERE session = ? AND hash = ?"
+        try:
+            return zlib.decompress(self._db.value(query, self.number, hash) or b"")
+        except zlib.error:
+            return None
 
     def state(self, key: str) -> str:
         query = "SELECT CAST(value AS TEXT) FROM state WHERE session = ? AND key = ?"
@@ -160,6 +194,10 @@ class StoredSession:
     def writable(self) -> bool:
         return self._writable
 
+    def _index_the_rest(self) -> None:
+        if (index := Index(self._db, self.number)).is_behind():
+            self._indexer.wake(index)
+
     def _load(self) -> None:
         rows = self._db.rows("SELECT number, title, last_seq FROM sessions WHERE id = ?", self.id)
         row: tuple[int, str, int] = rows[0] if rows else (_UNSAVED, "", 0)
@@ -173,7 +211,9 @@ class StoredSession:
                 raise StorageError(f"Session {self.id} is not open. Resume it to change it.")
             self._lock = self._lock or self._db.lock(self.id)
             with self._db.transaction():
-                yield self.number or log.register(self._db, self.id, self.folder, "")
+                yield self.number or log.register(
+                    self._db, self.id, self.folder, "", scripted=self._scripted
+                )
             self._load()
 
     def _read(self, where: str, *values: Any) -> list[Entry]:

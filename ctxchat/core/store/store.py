@@ -1,15 +1,15 @@
 """All sessions: making, opening, listing, copying and deleting them."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
 
 from ctxchat.core.errors import StorageError, UsageError
-from ctxchat.core.files.locking import FileLock
 from ctxchat.core.store import listing, log
 from ctxchat.core.store.codec import encodable
-from ctxchat.core.store.database import Database
+from ctxchat.core.store.database import Database, SessionLock
 from ctxchat.core.store.listing import SessionInfo
-from ctxchat.core.store.search.index import purge
+from ctxchat.core.store.search.index import Index
+from ctxchat.core.store.search.indexer import catch_up
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import sources
 
@@ -23,8 +23,10 @@ def folder_name(folder: Path) -> str:
 class Store:
     """Every session in one data folder. Closing it closes the sessions that it opened."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None, *, scripted: bool = False) -> None:
+        """Without a folder it is held in memory. `scripted` says that `-p` is using it."""
         self.folder = folder
+        self._scripted = scripted
         self.db = Database(folder)
         self._sessions: list[StoredSession] = []
 
@@ -43,10 +45,11 @@ class Store:
         return self._session(*self._find(id), None)
 
     def latest(self, folder: Path) -> str | None:
+        """The session to continue. The app passes over those that only `-p` has written to."""
         found: str | None = self.db.value(
-            f"SELECT id FROM sessions WHERE folder = ? AND {listing.LISTED}"
+            f"SELECT id FROM sessions WHERE folder = ? AND (? OR NOT scripted) AND {listing.LISTED}"
             f" {listing.NEWEST_FIRST} LIMIT 1",
-            folder_name(folder),
+            *(folder_name(folder), self._scripted),
         )
         return found
 
@@ -62,7 +65,7 @@ class Store:
         title = f"{session.title.removesuffix(' (fork)')} (fork)" if session.title else ""
         lock = self.db.lock(copy_id)
         with self.db.transaction():
-            number = log.register(self.db, copy_id, session.folder, title)
+            number = log.register(self.db, copy_id, session.folder, title, scripted=self._scripted)
             self._copy(session, number, session.last_seq if upto is None else upto)
         return self._session(copy_id, session.folder, lock)
 
@@ -73,17 +76,20 @@ class Store:
             raise UsageError(f"Session {session_id} is the open one. Leave it with /session new.")
         lock = self.db.lock(session_id)
         try:
-            self.erase("id", session_id)
+            self.erase([self.db.value("SELECT number FROM sessions WHERE id = ?", session_id)])
             lock.remove()
         finally:
             lock.release()
 
-    def erase(self, column: Literal["id", "staged"], value: str | int) -> None:
-        """Removes the sessions whose row has this value, and every trace of them."""
-        with self.db.transaction():
-            for (number,) in self.db.rows(f"SELECT number FROM sessions WHERE {column} = ?", value):
+    def erase(self, numbers: Iterable[int]) -> None:
+        """Removes these sessions and every trace of them. Nobody may have them open."""
+        neighbours: list[Index] = []
+        for number in numbers:
+            with self.db.step():
+                neighbours += Index(self.db, number).erase()
                 log.erase(self.db, number)
-            purge(self.db)
+        for index in neighbours:
+            catch_up(self.db, index)
         if not self.db.flush():
             raise StorageError(
                 f"The session is deleted, but its text stays in {self.db.path} for as long as "
@@ -95,8 +101,8 @@ class Store:
             session.close()
         self.db.close()
 
-    def _session(self, session_id: str, folder: str, lock: FileLock | None) -> StoredSession:
-        session = StoredSession(self.db, session_id, folder, lock)
+    def _session(self, session_id: str, folder: str, lock: SessionLock | None) -> StoredSession:
+        session = StoredSession(self.db, session_id, folder, lock, self._scripted)
         self._sessions = [one for one in (*self._sessions, session) if one.writable]
         return session
 
@@ -125,7 +131,8 @@ class Store:
             " WHERE session = ? AND ref = ?",
             ((number, session.number, ref) for ref in refs),
         )
-        self.db.run(
-            "INSERT INTO weights SELECT ?, key, value FROM weights WHERE session = ?",
-            *(number, session.number),
-        )
+        for table, columns in (("weights", "key, value"), ("files", "hash, data")):
+            self.db.run(
+                f"INSERT INTO {table} SELECT ?, {columns} FROM {table} WHERE session = ?",
+                *(number, session.number),
+            )

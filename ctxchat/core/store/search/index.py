@@ -1,19 +1,25 @@
 """The search index: one session's passages, and the words in them.
 
 A passage's id packs its session, its entry and its place in that entry. A session is therefore a
-range of ids, which FTS5 seeks to without reading other sessions' hits.
+range of ids, which FTS5 seeks to without reading other sessions' hits. The index holds no text,
+only places in the log, and building it again from the log gives the same ids.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import msgspec
 
 from ctxchat.core.entries import Entry, ToolResult
 from ctxchat.core.messages import Value
-from ctxchat.core.store import outputs
+from ctxchat.core.store import codec, outputs
 from ctxchat.core.store.database import Database
+from ctxchat.core.store.search import shards
 from ctxchat.core.store.search.words import pieces, spelled
-from ctxchat.core.store.texts import placed
+from ctxchat.core.store.texts import placed, sources
 
 PASSAGE_BYTES = 600
 NEWEST_MATCHES = 1000
@@ -22,10 +28,11 @@ SEQ_BITS = 22
 SESSION_SHIFT = PART_BITS + SEQ_BITS
 LAST_SEQ = (1 << SEQ_BITS) - 1
 LAST_SESSION = (1 << 63 - SESSION_SHIFT) - 1
+BEHIND = "(indexed_seq < last_seq OR EXISTS (SELECT 1 FROM backlog WHERE session = number))"
 
 _STORED = 1 << PART_BITS - 1  # set in the ids of a stored result's passages
 _SEARCHING = "recall call"  # a query would be its own best hit
-_COLUMNS = "id, at, speaker, ref, start, text"
+_STEP_BYTES = 200_000  # of the log in one transaction, which then lasts some tens of milliseconds
 
 
 class IndexedPassage(Value, frozen=True, gc=False):
@@ -45,6 +52,13 @@ class IndexedPassage(Value, frozen=True, gc=False):
     @property
     def end(self) -> int:
         return self.start + len(self.text)
+
+
+class _NewPassage(NamedTuple):
+    id: int
+    source: int  # its place among the entry's sources
+    start: int  # its offset in that source's whole text
+    text: str
 
 
 def seq_of(piece_id: int) -> int:
@@ -70,114 +84,188 @@ class Index:
     def first_id(self, seq: int) -> int:
         return self._first + (min(seq, LAST_SEQ) << PART_BITS)
 
-    def matches(self, phrase: str) -> list[int]:
+    def ids(self, after: int = 0) -> list[int]:
+        """Of all the session's passages, or those after this one, ascending."""
+        query = "SELECT id FROM passages WHERE id BETWEEN ? AND ? ORDER BY id"
+        return self._ids(query, max(after + 1, self._first), self._last)
+
+    def matches(self, phrase: str, limit: int | None = None) -> list[int]:
         """The ids of the passages that match a query made by `words.phrase`, the newest first.
 
         Of a word that runs through the whole chat it gives only the newest, which keeps the cost
         flat as a session grows. One that merely fills a few long logs hides no older passage.
         """
-        newest = self._matches(phrase, NEWEST_MATCHES)
+        if limit is not None:
+            return self._matches(phrase, "DESC", limit)
+        newest = self._matches(phrase, "DESC", NEWEST_MATCHES)
         if len(newest) < NEWEST_MATCHES or len(set(map(seq_of, newest))) > NEWEST_MATCHES // 4:
             return newest
-        return self._matches(phrase, -1)
-
-    def _matches(self, phrase: str, limit: int) -> list[int]:
-        found = self._db.value(
-            "SELECT '[' || group_concat(id) || ']' FROM (SELECT rowid AS id FROM words(?)"
-            " WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?)",
-            *(phrase, self._first, self._last, limit),
-        )
-        return msgspec.json.decode(found or "[]", type=list[int])
+        return self._matches(phrase, "DESC", -1)
 
     def commonness(self, phrase: str) -> tuple[int, int]:
         """Sorts rarer queries first. It reads only the first few matches, and how far they go."""
-        [(count, last)] = self._db.rows(
-            "SELECT count(*), max(id) FROM"
-            " (SELECT rowid AS id FROM words(?) WHERE rowid BETWEEN ? AND ? LIMIT 60)",
-            *(phrase, self._first, self._last),
-        )
-        return count, -(last or 0)
+        first = self._matches(phrase, "ASC", 60)
+        return len(first), -max(first, default=0)
 
     def pieces(self, ids: Collection[int]) -> list[IndexedPassage]:
-        query = f"SELECT {_COLUMNS} FROM passages WHERE id IN ({', '.join('?' * len(ids))})"
-        return [IndexedPassage(*row) for row in self._db.rows(query, *ids)]
+        """These passages, ascending, with their text as the log has it."""
+        query = f"SELECT * FROM passages WHERE id IN ({', '.join('?' * len(ids))}) ORDER BY id"
+        rows = self._db.rows(query, *ids)
+        entries = self._entries({seq_of(row[0]) for row in rows})
+        places = {seq: list(placed(entry)) for seq, entry in entries.items()}
+        chunks = cache(partial(outputs.chunk, self._db, self._session))
+        found = []
+        for passage_id, number, start, size in rows:
+            if number >= len(places.get(seq := seq_of(passage_id), ())):
+                continue  # its entry is damaged
+            offset, source = places[seq][number]
+            if ref := source.stored:
+                first = outputs.chunk_start(self._db, self._session, ref, start) or 0
+                text = chunks(ref, first)[start - first : start - first + size]
+            else:
+                ref, text, start = f"msg-{seq}", source.text[start : start + size], offset + start
+            at = entries[seq].at
+            found.append(IndexedPassage(passage_id, at, source.speaker, ref, start, text))
+        return found
 
     def runs(self, reaches: Mapping[int, int]) -> list[list[IndexedPassage]]:
         """Passages by id, each with so many on either side, joined up where they overlap."""
-        select = f"SELECT {_COLUMNS} FROM passages WHERE id BETWEEN ? AND ? ORDER BY id"
+        select = "SELECT id FROM passages WHERE id BETWEEN ? AND ? ORDER BY id"
         query = f"SELECT * FROM ({select} DESC LIMIT ?) UNION ALL SELECT * FROM ({select} LIMIT ?)"
-        runs: list[list[IndexedPassage]] = []
+        runs: list[list[int]] = []
         for one, reach in sorted(reaches.items()):
-            bounds = (self._first, one - 1, reach, one, self._last, reach + 1)
-            rows = sorted(self._db.rows(query, *bounds))
-            end = runs[-1][-1].id if runs else 0
-            if rows and rows[0][0] > end:
-                runs.append([])
-            for row in rows:
-                if row[0] > end:
-                    runs[-1].append(IndexedPassage(*row))
-        return runs
+            ids = sorted(self._ids(query, self._first, one - 1, reach, one, self._last, reach + 1))
+            end = runs[-1][-1] if runs else 0
+            if ids and ids[0] > end:
+                runs.append(ids)
+            elif ids:
+                runs[-1] += [found for found in ids if found > end]
+        read = {found.id: found for found in self.pieces([one for run in runs for one in run])}
+        return [found for run in runs if (found := [read[one] for one in run if one in read])]
 
     def entries_with(self, ref: str) -> set[int]:
         """The entries whose passages come from this text."""
-        query = "SELECT id FROM passages WHERE id BETWEEN ? AND ? AND ref = ?"
-        return {seq_of(found) for (found,) in self._db.rows(query, self._first, self._last, ref)}
+        if message := re.fullmatch("msg-([0-9]{1,9})", ref):
+            return {int(message[1])}
+        query = (
+            f"SELECT DISTINCT id >> {PART_BITS} & {LAST_SEQ} AS id FROM passages"
+            f" WHERE passages.id BETWEEN ? AND ? AND passages.id & {_STORED}"
+        )
+        entries = self._entries(self._ids(query, self._first, self._last))
+        return {seq for seq, one in entries.items() if any(s.stored == ref for s in sources(one))}
 
-    def add(self, entries: Sequence[Entry]) -> None:
-        """Indexes their own text, and puts the stored results they name in the backlog."""
-        searchable = [entry for entry in entries if not _repeats_the_log(entry)]
-        self._insert([piece for entry in searchable for piece in self._own_pieces(entry)])
+    def is_behind(self) -> bool:
+        """Whether some of the session's text is still to be indexed."""
+        query = f"SELECT {BEHIND} FROM sessions WHERE number = ?"
+        return bool(self._db.value(query, self._session))
+
+    def add(self, entry: Entry) -> None:
+        """Indexes an entry that was just written, unless earlier ones are still waiting."""
+        if self._indexed_seq() == entry.seq - 1:
+            self._add_entries([entry], entry.seq)
+
+    def advance(self) -> None:
+        """Indexes a little of what is waiting: the next entries, or a chunk of a stored result."""
+        waiting = self._db.rows(
+            "SELECT seq, coalesce(length(body), 0) FROM entries WHERE session = ? AND seq > ?"
+            " ORDER BY seq LIMIT 1000",
+            *(self._session, self._indexed_seq()),
+        )
+        if waiting:
+            totals = accumulate(size for _, size in waiting)
+            count = max(sum(total <= _STEP_BYTES for total in totals), 1)
+            seqs = [seq for seq, _ in waiting[:count]]
+            self._add_entries(list(self._entries(seqs).values()), seqs[-1])
+        else:
+            self._db.run(
+                "UPDATE sessions SET indexed_seq = last_seq WHERE number = ?", self._session
+            )
+            self._add_chunk()
+
+    def erase(self) -> list["Index"]:
+        """Leaves none of the session's words, nor those of the others in its shard.
+
+        Gives the indexes of those others, which are now behind.
+        """
+        if (shard := self._shard()) is None:
+            return []
+        emptied = [Index(self._db, session) for session in shards.empty(self._db, shard)]
+        for index in emptied:
+            index._start_over()
+        return [index for index in emptied if index._session != self._session]
+
+    def _ids(self, query: str, *values: object) -> list[int]:
+        """As one JSON array, they are read several times faster than as rows."""
+        found = self._db.value(f"SELECT '[' || group_concat(id) || ']' FROM ({query})", *values)
+        return msgspec.json.decode(found or "[]", type=list[int])
+
+    def _matches(self, phrase: str, order: str, limit: int) -> list[int]:
+        if (shard := self._shard()) is None:
+            return []
+        query = (
+            f"SELECT rowid AS id FROM {shards.table(shard)}(?) WHERE rowid BETWEEN ? AND ?"
+            f" ORDER BY rowid {order} LIMIT ?"
+        )
+        return self._ids(query, phrase, self._first, self._last, limit)
+
+    def _entries(self, seqs: Collection[int]) -> dict[int, Entry]:
+        """Damaged ones are left out."""
+        rows = self._db.rows(
+            "SELECT seq, CAST(body AS BLOB) FROM entries WHERE session = ?"
+            f" AND seq IN ({', '.join(map(str, seqs))}) ORDER BY seq",
+            self._session,
+        )
+        decoded = ((seq, codec.decode(body)) for seq, body in rows)
+        return {seq: entry for seq, entry in decoded if entry and entry.seq == seq}
+
+    def _shard(self) -> int | None:
+        query = "SELECT shard FROM sessions WHERE number = ?"
+        shard: int | None = self._db.value(query, self._session)
+        return shard
+
+    def _indexed_seq(self) -> int:
+        query = "SELECT indexed_seq FROM sessions WHERE number = ?"
+        return self._db.value(query, self._session) or 0
+
+    def _add_entries(self, entries: Sequence[Entry], last_seq: int) -> None:
+        """Indexes their own text, and puts the stored results that they name in the backlog."""
+        entries = [entry for entry in entries if not _repeats_the_log(entry)]
+        if not self._insert([one for entry in entries for one in self._own_passages(entry)]):
+            return
         self._db.run_each(
-            "INSERT INTO backlog VALUES (?, ?, ?, ?, ?, 0)",
+            "INSERT OR IGNORE INTO backlog VALUES (?, ?, ?, ?, 0)",
             (
-                (self._session, entry.seq, entry.at, source.speaker, source.stored)
-                for entry in searchable
-                for _, source in placed(entry)
+                (self._session, entry.seq, number, source.stored)
+                for entry in entries
+                for number, source in enumerate(sources(entry))
                 if source.stored
             ),
         )
+        self._db.run(
+            "UPDATE sessions SET indexed_seq = ? WHERE number = ?", last_seq, self._session
+        )
 
-    def is_behind(self) -> bool:
-        return bool(self._db.value("SELECT 1 FROM backlog WHERE session = ?", self._session))
-
-    def advance(self) -> None:
-        """Indexes one chunk of the backlog."""
-        for job, seq, at, speaker, ref, start in self._db.rows(
-            "SELECT rowid, seq, at, speaker, ref, start FROM backlog WHERE session = ? LIMIT 1",
+    def _add_chunk(self) -> None:
+        for seq, source, ref, start in self._db.rows(
+            "SELECT seq, source, ref, start FROM backlog WHERE session = ?"
+            " ORDER BY seq, source LIMIT 1",
             self._session,
         ):
-            found, text = outputs.chunk_at(self._db, self._session, ref, start) or (0, "")
-            if found != start or not text:
-                self._db.run("DELETE FROM backlog WHERE rowid = ?", job)
-                return
-            self._insert(
-                list(_cut(IndexedPassage(self._next_id(seq), at, speaker, ref, start, text)))
-            )
-            self._db.run("UPDATE backlog SET start = ? WHERE rowid = ?", start + len(text), job)
+            job, key = "session = ? AND seq = ? AND source = ?", (self._session, seq, source)
+            if not (text := outputs.chunk(self._db, self._session, ref, start)):
+                self._db.run(f"DELETE FROM backlog WHERE {job}", *key)
+            elif self._insert(list(_cut(self._next_stored_id(seq), source, start, text))):
+                self._db.run(f"UPDATE backlog SET start = ? WHERE {job}", start + len(text), *key)
 
-    def erase(self) -> None:
-        """Its words stay in the file, marked as deleted, until `purge`."""
-        batch = "SELECT id, text FROM passages WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 2000"
-        while rows := self._db.rows(batch, self._first, self._last):
-            self._db.run_each(
-                "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
-                ((piece_id, spelled(text)) for piece_id, text in rows),
-            )
-            self._db.run("DELETE FROM passages WHERE id BETWEEN ? AND ?", self._first, rows[-1][0])
-
-    def _own_pieces(self, entry: Entry) -> Iterator[IndexedPassage]:
+    def _own_passages(self, entry: Entry) -> Iterator[_NewPassage]:
         next_id = self.first_id(entry.seq)
-        for start, source in placed(entry):
-            if source.stored or source.speaker == _SEARCHING:
-                continue
-            whole = IndexedPassage(
-                next_id, entry.at, source.speaker, f"msg-{entry.seq}", start, source.text
-            )
-            for piece in _cut(whole):
-                next_id = piece.id + 1
-                yield piece
+        for number, source in enumerate(sources(entry)):
+            if not source.stored and source.speaker != _SEARCHING:
+                for passage in _cut(next_id, number, 0, source.text):
+                    next_id = passage.id + 1
+                    yield passage
 
-    def _next_id(self, seq: int) -> int:
+    def _next_stored_id(self, seq: int) -> int:
         first = self.first_id(seq) + _STORED
         last = self._db.value(
             "SELECT max(id) FROM passages WHERE id BETWEEN ? AND ?",
@@ -185,32 +273,52 @@ class Index:
         )
         return last + 1 if last else first
 
-    def _insert(self, new: list[IndexedPassage]) -> None:
+    def _insert(self, new: list[_NewPassage]) -> bool:
+        """False if the session has outgrown its shard, and is now to be indexed afresh."""
+        if not new:
+            return True
+        if shards.is_outgrown(self._db, self._session, len(new)):
+            self.erase()
+            return False
+        shard = self._shard() or shards.join(self._db, self._session, self._expected_passages())
         self._db.run_each(
-            "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)", map(msgspec.structs.astuple, new)
+            "INSERT INTO passages VALUES (?, ?, ?, ?)",
+            ((one.id, one.source, one.start, len(one.text)) for one in new),
         )
         self._db.run_each(
-            "INSERT INTO words (rowid, text) VALUES (?, ?)",
-            ((piece.id, spelled(piece.text)) for piece in new),
+            f"INSERT INTO {shards.table(shard)} (rowid, text) VALUES (?, ?)",
+            ((one.id, spelled(one.text)) for one in new),
         )
+        for table, number in (("sessions", self._session), ("shards", shard)):
+            self._db.run(
+                f"UPDATE {table} SET passages = passages + ? WHERE number = ?", len(new), number
+            )
+        return True
+
+    def _expected_passages(self) -> int:
+        expected = self._db.value(
+            f"SELECT count(*) + (total(length(body)) + {outputs.CHUNK_BYTES}"
+            f" * (SELECT count(*) FROM outputs WHERE session = ?)) / {PASSAGE_BYTES}"
+            " FROM entries WHERE session = ?",
+            *(self._session, self._session),
+        )
+        return round(expected)
+
+    def _start_over(self) -> None:
+        self._db.run("DELETE FROM passages WHERE id BETWEEN ? AND ?", self._first, self._last)
+        self._db.run("DELETE FROM backlog WHERE session = ?", self._session)
         self._db.run(
-            "UPDATE sessions SET passages = passages + ? WHERE number = ?", len(new), self._session
+            "UPDATE sessions SET shard = NULL, indexed_seq = 0, passages = 0 WHERE number = ?",
+            self._session,
         )
 
 
-def purge(db: Database) -> None:
-    """Rewrites the index without the words of erased passages."""
-    db.run("INSERT INTO words (words) VALUES ('optimize')")
-
-
-def _cut(whole: IndexedPassage) -> Iterable[IndexedPassage]:
-    """Passages numbered from its id, for as long as the entry's ids last."""
-    ids = range(whole.id, whole.id | _STORED - 1)
-    parts = (part for part in pieces(whole.text, PASSAGE_BYTES) if not part[1].isspace())
-    for piece_id, (start, text) in zip(ids, parts, strict=False):
-        yield IndexedPassage(
-            piece_id, whole.at, whole.speaker, whole.ref, whole.start + start, text
-        )
+def _cut(first_id: int, source: int, start: int, text: str) -> Iterator[_NewPassage]:
+    """Passages numbered from this id, for as long as the entry's ids last."""
+    ids = range(first_id, first_id | _STORED - 1)
+    parts = (part for part in pieces(text, PASSAGE_BYTES) if not part[1].isspace())
+    for passage_id, (offset, part) in zip(ids, parts, strict=False):
+        yield _NewPassage(passage_id, source, start + offset, part)
 
 
 def _repeats_the_log(entry: Entry) -> bool:

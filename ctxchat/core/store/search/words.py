@@ -1,8 +1,4 @@
-"""How text is cut into passages, and spelled for the index and for a query.
-
-What `spelled` returns is part of the stored format: a passage leaves the index by being spelled
-again.
-"""
+"""How text is cut into passages, and spelled for the index and for a query."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

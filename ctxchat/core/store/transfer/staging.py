@@ -6,13 +6,12 @@ statement clears the mark. What a killed import leaves is erased by the next.
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
 from ctxchat.core.errors import SessionBusyError, StorageError
-from ctxchat.core.files.locking import FileLock
 from ctxchat.core.store import log, outputs
-from ctxchat.core.store.database import PAUSE_SECONDS, Database
+from ctxchat.core.store.database import Database, SessionLock
 from ctxchat.core.store.search.index import Index
 from ctxchat.core.store.search.indexer import catch_up
 from ctxchat.core.store.store import Store
@@ -36,13 +35,13 @@ def add_all(store: Store, conversations: Sequence[Conversation], folder: str) ->
 
 def _stage(db: Database, conversation: Conversation, folder: str, mark: int) -> str:
     session_id, title = log.new_id(), log.label(conversation.title, log.PREVIEW_WIDTH)
-    with _turn(db):
+    with db.step():
         number = log.register(db, session_id, folder, title, staged=mark)
     for ref, text in conversation.outputs.items():
-        with _turn(db):
+        with db.step():
             outputs.write(db, number, ref, text)
     for start in range(0, len(conversation.entries), _BATCH):
-        with _turn(db):
+        with db.step():
             log.write(db, number, conversation.entries[start : start + _BATCH])
     catch_up(db, Index(db, number))
     if conversation.updated:
@@ -51,23 +50,15 @@ def _stage(db: Database, conversation: Conversation, folder: str, mark: int) -> 
     return session_id
 
 
-@contextmanager
-def _turn(db: Database) -> Iterator[None]:
-    """A transaction, and then a pause in proportion to it, in which other instances can write."""
-    began = time.monotonic()
-    with db.transaction():
-        yield
-    time.sleep(min((time.monotonic() - began) / 10, PAUSE_SECONDS))
-
-
 def _sweep(store: Store) -> None:
     """Erases what failed imports left. If that fails too, it stays unlisted until next time."""
     with suppress(StorageError):
         for (mark,) in store.db.rows("SELECT DISTINCT staged FROM sessions WHERE staged"):
             with suppress(SessionBusyError):
                 _lock(store, mark).remove()
-                store.erase("staged", mark)
+                rows = store.db.rows("SELECT number FROM sessions WHERE staged = ?", mark)
+                store.erase(number for (number,) in rows)
 
 
-def _lock(store: Store, mark: int) -> FileLock:
+def _lock(store: Store, mark: int) -> SessionLock:
     return store.db.lock(f"import-{mark}")
