@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from ctxchat.core import entries as e
 from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.store.search.finder import Finder
 from ctxchat.core.store.search.index import Index
-from ctxchat.core.store.search.words import pieces
+from ctxchat.core.store.session import Finder
 from ctxchat.core.store.store import Store
+from ctxchat.core.store.texts import pieces
 
 CALL = ToolCall("call1", "shell", '{"command": "make"}')
 

@@ -72,6 +72,10 @@ class Journal:
     def state(self, key: str) -> str:
         return self._state.get(key, "")
 
+    def states(self, prefix: str) -> dict[str, str]:
+        """The side state whose keys start with this."""
+        return {k: v for k, v in self._state.items() if v and k.startswith(prefix)}
+
     def decoded_state(self, key: str, kind: type[T]) -> T | None:
         """Side state that was saved as JSON; None if there is none, or it is damaged."""
         try:

@@ -10,14 +10,15 @@ from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.entries import AssistantMessage
 from ctxchat.core.events import ReasoningDelta, TextDelta
 from ctxchat.core.messages import Reply, Stop
-from ctxchat.core.store.session import PARTIAL_REPLY
+from ctxchat.core.store import codec
+from ctxchat.core.store.session import PARTIAL_REPLY, partial_reply, reply_part_key
 from ctxchat.core.tasks import Signal
 
 _SAVED_AFTER = 0.5  # seconds
 
 
 class LiveReply:
-    """Collects a reply's deltas, and saves them twice a second so that a crash loses little."""
+    """Collects a reply's deltas, and saves the new ones twice a second, in case of a crash."""
 
     def __init__(self, journal: Journal, changes: Signal, model: str, prompt: str) -> None:
         self._journal = journal
@@ -27,6 +28,7 @@ class LiveReply:
         self._began = time.monotonic()
         self._text: list[str] = []
         self._reasoning: list[str] = []
+        self._saved_parts = self._saved_text = self._saved_reasoning = 0
         self._saving: asyncio.TimerHandle | None = None
 
     @property
@@ -58,16 +60,30 @@ class LiveReply:
 
     async def _log(self, entry: AssistantMessage) -> AssistantMessage:
         self._text, self._reasoning = [], []
+        self._saved_parts = self._saved_text = self._saved_reasoning = 0
         if self._saving:
             self._saving.cancel()
-        return await self._journal.append(entry, state={PARTIAL_REPLY: ""})
+        return await _log_in_place_of_parts(self._journal, entry)
 
     def _save(self) -> None:
         self._saving = None
-        self._journal.set_state(PARTIAL_REPLY, msgspec.json.encode(self.so_far()).decode())
+        if not self._saved_parts:
+            # A reply that a full disk kept out of the log must not be joined to this one.
+            for key in self._journal.states(PARTIAL_REPLY):
+                self._journal.set_state(key, "")
+        text = "".join(self._text[self._saved_text :])
+        reasoning = "".join(self._reasoning[self._saved_reasoning :])
+        _, part = codec.encode(self._entry(Reply(text, reasoning, stop="interrupted")))
+        self._journal.set_state(reply_part_key(self._saved_parts), part.decode())
+        self._saved_parts += 1
+        self._saved_text, self._saved_reasoning = len(self._text), len(self._reasoning)
         self._changes.notify()
 
 
 async def recover_reply(journal: Journal) -> None:
-    if reply := journal.decoded_state(PARTIAL_REPLY, AssistantMessage):
-        await journal.append(reply, state={PARTIAL_REPLY: ""})
+    if reply := partial_reply(journal.states(PARTIAL_REPLY)):
+        await _log_in_place_of_parts(journal, reply)
+
+
+async def _log_in_place_of_parts(journal: Journal, reply: AssistantMessage) -> AssistantMessage:
+    return await journal.append(reply, state=dict.fromkeys(journal.states(PARTIAL_REPLY), ""))

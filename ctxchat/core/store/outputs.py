@@ -3,7 +3,7 @@
 from ctxchat.core.errors import UsageError
 from ctxchat.core.store.codec import encodable
 from ctxchat.core.store.database import Database
-from ctxchat.core.store.search.words import pieces
+from ctxchat.core.store.texts import pieces
 
 CHUNK_BYTES = 32_000
 

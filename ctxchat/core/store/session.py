@@ -18,6 +18,7 @@ from ctxchat.core.store import codec, log, outputs
 from ctxchat.core.store.database import Database, SessionLock
 from ctxchat.core.store.search.index import LAST_SEQ, Index
 from ctxchat.core.store.search.indexer import Indexer, catch_up
+from ctxchat.core.store.texts import visible_text
 
 E = TypeVar("E", bound=Entry)
 
@@ -225,3 +226,22 @@ class StoredSession:
         with suppress(StorageError), self._db.transaction_within(0):
             self._db.run("UPDATE sessions SET damaged = 1 WHERE number = ?", self.number)
         return codec.in_place_of_damaged(seq)
+
+
+class Finder:
+    """Finds any run of characters in one session, for a search that changes with each key.
+
+    It reads each entry once and holds its text, so drop it when the search is over.
+    """
+
+    def __init__(self, session: StoredSession) -> None:
+        self._session = session
+        self._texts: dict[int, str] = {}
+
+    def find(self, text: str) -> list[int]:
+        """The entries whose visible text holds this, in any letter case, ascending."""
+        if not (wanted := text.casefold()):
+            return []
+        for page in self._session.pages(after=next(reversed(self._texts), 0)):
+            self._texts.update((entry.seq, visible_text(entry).casefold()) for entry in page)
+        return [seq for seq, held in self._texts.items() if wanted in held]

@@ -1,4 +1,4 @@
-"""The text that an entry holds, for searching and for reading back."""
+"""The text that an entry holds, for searching and for reading back, and how it is cut up."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from ctxchat.core.messages import Value
 Spoken = e.UserMessage | e.AssistantMessage | e.ToolResult
 
 _GAP = "\n\n"
+_BREAKS = ("\n\n", "\n", ". ", "。", "? ", "! ", "？", "！", "；", "\\n", ", ", "，", " ")
 
 
 class Source(Value, frozen=True):
@@ -73,6 +74,26 @@ def body(entry: e.Change | e.Recalled | e.Note) -> str:
             return entry.text
         case _:
             return ""
+
+
+def pieces(text: str, size: int) -> Iterator[tuple[int, str]]:
+    """All of the text with offsets, cut at natural breaks to about `size` bytes a piece."""
+    start = 0
+    while start < len(text):
+        piece = text[start : start + size]
+        if not piece.isascii():
+            piece = piece.encode()[:size].decode(errors="ignore")
+        if start + len(piece) < len(text):
+            piece = _to_last_break(piece)
+        yield start, piece
+        start += len(piece)
+
+
+def _to_last_break(piece: str) -> str:
+    for mark in _BREAKS:
+        if (found := piece.rfind(mark, len(piece) // 3)) >= 0:
+            return piece[: found + len(mark)]
+    return piece
 
 
 def _heading(number: int, source: Source) -> str:

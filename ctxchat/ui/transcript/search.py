@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import partial
 
-from ctxchat.core.store.search.finder import Finder
+from ctxchat.core.store.session import Finder
 from ctxchat.core.threads import in_thread
 from ctxchat.ui.transcript.history import when_ready
 from ctxchat.ui.transcript.pieces import text_of

@@ -1,1 +1,1 @@
-"""Finding text: the full-text index of every session, and plain search within one."""
+"""The full-text index of every session."""

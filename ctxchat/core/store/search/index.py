@@ -18,8 +18,8 @@ from ctxchat.core.messages import Value
 from ctxchat.core.store import codec, outputs
 from ctxchat.core.store.database import Database
 from ctxchat.core.store.search import shards
-from ctxchat.core.store.search.words import pieces, spelled
-from ctxchat.core.store.texts import placed, sources
+from ctxchat.core.store.search.words import spelled
+from ctxchat.core.store.texts import pieces, placed, sources
 
 PASSAGE_BYTES = 600
 NEWEST_MATCHES = 1000
@@ -302,7 +302,7 @@ class Index:
             " FROM entries WHERE session = ?",
             *(self._session, self._session),
         )
-        return round(expected)
+        return int(expected)
 
     def _start_over(self) -> None:
         self._db.run("DELETE FROM passages WHERE id BETWEEN ? AND ?", self._first, self._last)

@@ -1,7 +1,7 @@
-"""How text is cut into passages, and spelled for the index and for a query."""
+"""How text is spelled for the index and for a query."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 # Scripts without spaces between words: Thai, kana, Han and Hangul.
 UNSPACED = "\u0e01-\u0e4e\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff"
@@ -12,27 +12,6 @@ _CLAUSE_MARK = " \ue000 "  # a word to FTS5, so the characters on either side ma
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _COMPOUND = r"(?a)\b(?:[A-Za-z][a-z]++(?:[A-Z][a-z]*+)++|[0-9]++[A-Za-z]{1,3}\b|v[0-9]++)"
 _COMPOUND_PART = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+"
-_BREAKS = ("\n\n", "\n", ". ", "。", "? ", "! ", "？", "！", "；", "\\n", ", ", "，", " ")
-
-
-def pieces(text: str, size: int) -> Iterator[tuple[int, str]]:
-    """All of the text with offsets, cut at natural breaks to about `size` bytes a piece."""
-    start = 0
-    while start < len(text):
-        piece = text[start : start + size]
-        if not piece.isascii():
-            piece = piece.encode()[:size].decode(errors="ignore")
-        if start + len(piece) < len(text):
-            piece = _to_last_break(piece)
-        yield start, piece
-        start += len(piece)
-
-
-def _to_last_break(piece: str) -> str:
-    for mark in _BREAKS:
-        if (found := piece.rfind(mark, len(piece) // 3)) >= 0:
-            return piece[: found + len(mark)]
-    return piece
 
 
 def narrow(text: str) -> str:
