@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benchmarks.recall_chats import LANGUAGES, Fact, Language, Script
 from ctxchat.core.chat import Chat
-from ctxchat.core.config.settings import RecallSettings, Settings
+from ctxchat.core.config.settings import RecallSettings, Settings, ToolSettings
 from ctxchat.core.entries import Compression
 from ctxchat.core.store.store import Store
 from tests.support.mock import Answer, Mock, Seen
@@ -71,7 +71,8 @@ class Trial:
             turn = script.turn(plant=self.result.compressions < compressions - 2)
             name = f"{self._chat.stored.last_seq}.log"
             (self._chat.folder / name).write_text(turn.file, encoding="utf-8")
-            reading = [Answer(calls=[("read_file", {"path": name})])] if turn.file else []
+            # A command's long output is stored whole. `read_file` would show only a first page.
+            reading = [Answer(calls=[("shell", {"command": f"cat {name}"})])] if turn.file else []
             assert await self._say(turn.message, *reading, Answer(turn.reply, chunk=400)), "unsent"
             facts += [turn.fact] if turn.fact else []
             ended = self._chat.stored.entries(kinds=(Compression,))
@@ -97,7 +98,8 @@ async def measure(
 ) -> Result:
     (folder / "work").mkdir(parents=True)
     with Mock(window=8192) as mock, closing(Store(folder / "data")) as store:
-        settings = Settings(mock.model, mock.url, recall=RecallSettings(auto=recall))
+        tools = ToolSettings(allow=("shell",))
+        settings = Settings(mock.model, mock.url, recall=RecallSettings(auto=recall), tools=tools)
         chat = Chat(settings, folder / "work", store, store.create(folder), interactive=False)
         try:
             return await Trial(chat, mock, LANGUAGES[language]).run(seed, compressions)

@@ -110,11 +110,17 @@ def test_other_sessions_neither_appear_nor_change_the_ranking(store, session, ch
 def test_a_hit_in_a_stored_result_says_where_to_read_on(session):
     needle = "FATAL worker 3 lost its quorum lease\n"
     session.append(e.ToolResult(CALL, "cut", ref=session.keep(LOG + needle + LOG)))
-    passages = recall(session, "Which worker lost the quorum?", Scope(), 6000, len)
+    passages = recall(session, "Which worker lost the quorum?", ALL_AWAY, 6000, len)
     [hit] = [passage for passage in passages if needle in passage.text]
     assert session.whole(hit.ref, hit.offset, len(hit.text))[0] == hit.text
     assert f"shell (ref out-1, offset {hit.offset})" in render_passages(passages)
     assert len(render_passages(passages)) < 2500
+
+
+def test_nothing_comes_from_a_result_that_is_still_in_view(session):
+    result = session.append(e.ToolResult(CALL, "cut", ref=session.keep("the walrus\n" + LOG[:900])))
+    assert recalled(session, "walrus", Scope()) == ""
+    assert "walrus" in recalled(session, "walrus", Scope(cleared=frozenset({result.seq})))
 
 
 def test_recalled_text_cannot_close_its_own_block(session):

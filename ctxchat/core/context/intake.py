@@ -76,9 +76,7 @@ def _recall_budget(sized: SizedPrompt, share: float, trigger: float) -> int:
 
 
 def _is_partial(entry: e.MessageEntry) -> bool:
-    if isinstance(entry, e.UserMessage):
-        return any(attached.ref for attached in entry.attachments)
-    return isinstance(entry, e.ToolResult) and bool(entry.ref)
+    return isinstance(entry, e.UserMessage) and any(attached.ref for attached in entry.attachments)
 
 
 def _scope(view: View) -> Scope:
@@ -87,6 +85,7 @@ def _scope(view: View) -> Scope:
     return Scope(
         cut=view.cut,
         cleared=view.cleared,
+        partial=frozenset(message.seq for message in view.messages if _is_partial(message)),
         hidden=view.hidden,
         shown=frozenset(whole | {pin.source for pin in view.pins}),
         passages=tuple(p for m in view.messages if isinstance(m, e.Recalled) for p in m.passages),

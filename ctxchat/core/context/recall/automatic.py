@@ -24,13 +24,16 @@ class Scope(Value, frozen=True):
 
     cut: int = 0  # entries before this are out of view
     cleared: frozenset[int] = frozenset()  # later entries whose output is a placeholder now
+    partial: frozenset[int] = frozenset()  # later messages with an attachment that was cut
     hidden: frozenset[int] = frozenset()  # dropped, or on an old branch: never recalled
     shown: frozenset[int] = frozenset()  # messages kept verbatim, and pins
     passages: tuple[Passage, ...] = ()  # recalled earlier, and still in the request
 
     def covers(self, piece_id: int) -> bool:
         seq = seq_of(piece_id)
-        is_away = seq < self.cut or seq in self.cleared or is_stored(piece_id)
+        # A result that is in view says how to read on, so the model fetches what it needs of it.
+        is_cut_out = seq in self.partial and is_stored(piece_id)
+        is_away = seq < self.cut or seq in self.cleared or is_cut_out
         return is_away and seq not in self.hidden
 
     def shows(self, piece: IndexedPassage) -> bool:
