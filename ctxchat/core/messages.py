@@ -38,6 +38,7 @@ class Usage(Value, frozen=True):
     cached: int = 0
     cache_written: int = 0
     reasoning: int = 0
+    cost: float = 0.0  # in US dollars, if the provider said
 
 
 class Replay(Value, frozen=True):
@@ -73,6 +74,7 @@ class Request(Value, frozen=True):
     tools: tuple[ToolSpec, ...]
     max_output: int
     effort: Effort | None = None  # None takes the one in the model's settings
+    schema: dict[str, Any] | None = None  # a JSON Schema that the reply's text is to fit
 
 
 class Reply(Value, frozen=True):

@@ -10,7 +10,7 @@ import msgspec
 
 from ctxchat.core import paths
 from ctxchat.core.config import scoping, validation
-from ctxchat.core.config.settings import Settings
+from ctxchat.core.config.settings import Sampling, Settings
 from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.files.decoding import with_newlines
 from ctxchat.core.files.locking import FileLock
@@ -28,6 +28,9 @@ def load_settings(overrides: Mapping[str, object] | None = None) -> Settings:
         validation.put(chosen, validation.split_key(dotted), value)
     chosen = validation.tidy(chosen)
     scoping.make_way(table, chosen)
+    for section in table.get("models", {}).values():
+        for name in chosen.keys() & Sampling.__struct_fields__:
+            section.pop(name, None)  # A flag for this run outranks a model's own setting.
     return msgspec.convert(_merged(table, chosen), Settings)
 
 

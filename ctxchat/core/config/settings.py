@@ -10,6 +10,8 @@ from ctxchat.core.messages import Effort as Effort
 Tokens = Annotated[int, Meta(ge=16, le=100_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Trigger = Annotated[float, Meta(ge=0.1, le=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Penalty = Annotated[float, Meta(ge=-2, le=2)]
 # Each name is a module in core/providers/dialects.
 DialectName = Literal["chat", "responses", "anthropic", "ollama"]
 
@@ -61,7 +63,21 @@ class ProviderSettings(Section, frozen=True):
     headers: dict[str, str] = {}
 
 
-class ModelSettings(Section, frozen=True):
+class Sampling(Section, frozen=True, kw_only=True):
+    """How a model picks its words. What is unset is left to the provider."""
+
+    temperature: Annotated[float, Meta(ge=0, le=5)] | None = None
+    top_p: Share | None = None
+    top_k: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
+    min_p: Share | None = None
+    frequency_penalty: Penalty | None = None
+    presence_penalty: Penalty | None = None
+    repeat_penalty: Annotated[float, Meta(gt=0, le=10)] | None = None
+    seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] | None = None
+    stop: tuple[str, ...] = ()
+
+
+class ModelSettings(Sampling, frozen=True):
     """Overrides for one model. `max_output` is the reserve."""
 
     context_window: Tokens | None = None
@@ -84,7 +100,7 @@ class McpSettings(Section, frozen=True):
     timeout: Seconds = 60
 
 
-class Settings(Section, frozen=True):
+class Settings(Sampling, frozen=True):
     """The whole settings file. docs/settings.md describes each field."""
 
     model: str = ""
@@ -107,6 +123,15 @@ class Settings(Section, frozen=True):
         """Its section goes by PROVIDER/NAME, or by the name alone."""
         name = model_id.partition("/")[2]
         return self.models.get(model_id) or self.models.get(name) or ModelSettings()
+
+    def sampling_for(self, model_id: str) -> dict[str, object]:
+        """The sampling settings that are set, with that model's own laid over the general ones."""
+        return {
+            name: value
+            for section in (self, self.for_model(model_id))
+            for name in Sampling.__struct_fields__
+            if (value := getattr(section, name)) not in (None, ())
+        }
 
     def compress_for(self, model_id: str) -> CompressSettings:
         """The compression settings, with that model's own laid over them."""

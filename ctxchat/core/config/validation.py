@@ -35,7 +35,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
 def setting_names(kind: Any = Settings, prefix: str = "") -> list[str]:
     """Every setting's dotted name, with NAME where the user chooses one."""
     if _is_section(kind):
-        fields = kind.__annotations__.items()
+        fields = _fields(kind).items()
         return [name for key, inner in fields for name in setting_names(inner, f"{prefix}{key}.")]
     if get_origin(kind) is dict and _is_section(get_args(kind)[1]):
         return setting_names(get_args(kind)[1], f"{prefix}NAME.")
@@ -61,11 +61,11 @@ def split_key(dotted: str, kind: Any = Settings) -> Key:
     """The parts of a dotted name. A name the user chose may hold dots, with or without quotes."""
     if _is_section(kind):
         head, _, rest = dotted.partition(".")
-        inner = kind.__annotations__.get(canonical(head))
+        inner = _fields(kind).get(canonical(head))
         return (canonical(head), *(split_key(rest, inner) if rest else ()))
     if get_origin(kind) is dict and _is_section(inner := get_args(kind)[1]):
         parts = dotted.split(".")
-        fields = (n for n in range(1, len(parts)) if canonical(parts[n]) in inner.__annotations__)
+        fields = (n for n in range(1, len(parts)) if canonical(parts[n]) in _fields(inner))
         cut = next(fields, max(len(parts) - 1, 1))
         rest = ".".join(parts[cut:])
         return (".".join(parts[:cut]).strip("\"'"), *(split_key(rest, inner) if rest else ()))
@@ -97,13 +97,20 @@ def _is_section(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Section)
 
 
+def _fields(section: Any) -> dict[str, Any]:
+    """The type of each of a section's settings, inherited ones included."""
+    declared = (vars(base).get("__annotations__", {}) for base in section.__mro__)
+    types = {name: kind for each in declared for name, kind in each.items()}
+    return {name: types[name] for name in section.__struct_fields__}
+
+
 def _member(kind: Any, written: str, key: Key) -> tuple[str, Any]:
     if get_origin(kind) is dict:
         return written, get_args(kind)[1]
     name = canonical(written)
-    if name not in kind.__annotations__:
+    if name not in _fields(kind):
         raise UsageError(f"Unknown setting {'.'.join((*key, written))}.{_hint(kind, name, key)}")
-    return name, kind.__annotations__[name]
+    return name, _fields(kind)[name]
 
 
 def _hint(kind: Any, name: str, key: Key) -> str:
@@ -112,9 +119,9 @@ def _hint(kind: Any, name: str, key: Key) -> str:
     every = setting_names()
     if misplaced := [full for full in every if name in (full.rpartition(".")[2], canonical(full))]:
         return f" Did you mean {misplaced[0]}? In a file, it belongs to the [table] above it."
-    beside = {".".join((*key, field)) for field in kind.__annotations__}
+    beside = {".".join((*key, field)) for field in _fields(kind)}
     return nearest(".".join((*key, name)), sorted(beside | set(every))) or (
-        f" Known here: {', '.join(kind.__annotations__)}."
+        f" Known here: {', '.join(_fields(kind))}."
     )
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from msgspec.json import encode
+from msgspec.structs import replace
 
 from ctxchat.core.budget import gate
 from ctxchat.core.budget.calibration import Calibration
@@ -41,15 +44,16 @@ class SizedPrompt(Value, frozen=True):
     limits: Limits
     calibration: Calibration
     effort: Effort | None
+    schema: dict[str, Any] | None = None
 
     @property
     def fits(self) -> bool:
         return gate.fits(self.count.at_most, self.limits.reserve, self.limits)
 
     def request(self, purpose: Purpose, max_output: int) -> Request:
-        prompt = self.prompt
+        prompt, schema = self.prompt, self.schema if purpose == "chat" else None
         return Request(
-            purpose, prompt.system, prompt.messages(), prompt.tools, max_output, effort=self.effort
+            purpose, prompt.system, prompt.messages(), prompt.tools, max_output, self.effort, schema
         )
 
     def shares(self, weights: list[Weight]) -> list[float]:
@@ -76,6 +80,7 @@ class Connection(Value, frozen=True):
 
     provider: Provider
     effort: Effort | None = None  # None takes the one in the model's settings
+    schema: dict[str, Any] | None = None  # a JSON Schema for every reply but a summary
 
 
 class ModelClient:
@@ -93,6 +98,8 @@ class ModelClient:
         saved = journal.state(self._state_key)
         self._counter = TokenCounter(saved, known_encoding=bool(self.model.encoding))
         self._exact: dict[str, int] = {}  # the server's latest counts, by prefix hash
+        # Some providers put a reply's schema into the prompt. JSON has over two bytes a token.
+        self._schema_margin = len(encode(connection.schema)) // 2 if connection.schema else 0
 
     @property
     def model(self) -> Model:
@@ -146,8 +153,11 @@ class ModelClient:
             count = Count(exact, exact, "server")
         else:
             count = self._counter.count(prompt.weight, prompt.prefix_hashes)
-        calibration = self._counter.calibration
-        return SizedPrompt(prompt, count, self.model.limits, calibration, self.connection.effort)
+        count = replace(count, at_most=count.at_most + self._schema_margin)
+        calibration, chosen = self._counter.calibration, self.connection
+        return SizedPrompt(
+            prompt, count, self.model.limits, calibration, chosen.effort, chosen.schema
+        )
 
     def _worth_asking(self, sized: SizedPrompt, for_the_gate: bool) -> bool:
         count, room = sized.count, sized.limits.room
