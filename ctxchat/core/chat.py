@@ -91,10 +91,13 @@ class Chat:
         assert self._starting
         return await asyncio.shield(self._starting)
 
-    def submit(self, given: UserInput | str) -> None:
-        """A message, a `/command` or a `!command`. What is refused comes back as an event."""
+    def submit(self, given: UserInput | str, *, after_turn: bool = False) -> None:
+        """A message, a `/command` or a `!command`. What is refused comes back as an event.
+
+        A message steers the running turn, unless `after_turn` has it wait for that to end.
+        """
         if (given := UserInput.of(given)).text.strip():
-            self._tasks.spawn(self._submit(given))
+            self._tasks.spawn(self._submit(given, after_turn))
 
     def stop(self) -> None:
         self._tasks.spawn(self._stop())
@@ -152,14 +155,14 @@ class Chat:
             self.set_draft(UserInput.joined([engine.session.draft, self._early_draft]))
         return engine
 
-    async def _submit(self, given: UserInput) -> None:
+    async def _submit(self, given: UserInput, after_turn: bool) -> None:
         async with self._in_order:
             try:
                 engine = await self.engine()
             except CtxchatError:
                 self._events.emit(TextReturned(given.text, given.spans))
                 raise
-            await parse.dispatch(engine, given)
+            await parse.dispatch(engine, given, after_turn=after_turn)
 
     async def _stop(self) -> None:
         async with self._in_order:

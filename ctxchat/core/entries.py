@@ -45,6 +45,7 @@ class UserMessage(Logged, frozen=True, tag="user"):
     text: str  # empty when it only carries the output of a `!command`
     attachments: tuple[Attachment, ...] = ()
     spans: tuple[Span, ...] = ()  # the origins of `text`; none if it was imported or is of format 1
+    steers: bool = False  # it was sent during a turn, and is part of that turn
 
     @property
     def input(self) -> UserInput:

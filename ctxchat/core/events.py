@@ -145,6 +145,7 @@ class CompressionEnded(BaseEvent, frozen=True, tag="compression"):
 
 class QueueChanged(BaseEvent, frozen=True, tag="queue"):
     texts: tuple[str, ...]
+    steering: tuple[int, ...] = ()  # the places of those that need not wait for the turn's end
 
 
 class TextReturned(BaseEvent, frozen=True, tag="text_returned"):

@@ -84,7 +84,7 @@ async def test_messages_queue_visibly_and_are_sent_once_and_in_order(start):
     release = await mid_summary(talk, "First.", 30)
     talk.chat.submit("Second.")
     talk.chat.set_draft("A draft")
-    await talk.until(lambda: QueueChanged(("First.", "Second.")) in talk.events)
+    await talk.until(lambda: QueueChanged(("First.", "Second."), (1,)) in talk.events)
     release.set()
     await talk.settle()
     assert [seen.messages[-1].text for seen in talk.sent()] == ["First.", "Second."]

@@ -63,6 +63,9 @@ class Workbench:
     async def recall(self, query, ref, offset):
         return f"{query}|{ref}|{offset}"
 
+    def check_not_steered(self):
+        pass
+
     def seen(self, path):
         own = [seen for seen in self.sightings if seen.path == path]
         return [seen for seen in own if seen.hash == own[-1].hash]

@@ -19,10 +19,12 @@ _BY_NAME = {command.name: command for command in COMMANDS}
 ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "sessions": "session"}
 
 
-async def dispatch(engine: "Engine", given: UserInput) -> None:
+async def dispatch(engine: "Engine", given: UserInput, *, after_turn: bool = False) -> None:
     match kind_of(given):
-        case "message":
+        case "message" if after_turn:
             engine.session.send(given)
+        case "message":
+            engine.session.steer(given)
         case "shell":
             engine.session.run_shell(given, given.text[1:].strip())
         case "command":

@@ -19,6 +19,8 @@ from ctxchat.core.text import one_line
 # Entries that are sized before they are logged are numbered from here.
 UNSENT = 1 << 40
 
+# Without this, a model tends to answer the message and then abandon its task.
+_STEERING = Message("user", "[Sent while you were working. Heed it, then go on.]")
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 
@@ -64,6 +66,8 @@ class Renderer:
                     pass  # sent with its call; without one, no provider takes it
 
     def _question(self, entry: e.UserMessage) -> Iterator[Segment]:
+        if entry.steers:
+            yield Segment(entry.seq, "framing", "steering", _STEERING)
         for attached in entry.attachments:
             if entry.seq in self._view.cleared:
                 message = Message("user", placeholder(attached.name, attached.ref, entry.seq))

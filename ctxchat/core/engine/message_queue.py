@@ -23,6 +23,7 @@ _SHOWN_AFTER = 0.15  # A message that is sent sooner never flickers through the 
 class _Job(Value, frozen=True):
     given: UserInput
     work: Work
+    steer: Work | None  # what a running turn does with it instead, if it may be taken early
 
 
 class MessageQueue:
@@ -39,7 +40,7 @@ class MessageQueue:
         self._unlogged = UserInput()  # the running job's text
         self._unlogged_is_shown = False
         self._waiting: list[_Job] = []
-        self._shown: tuple[str, ...] = ()
+        self._shown = QueueChanged(())
         self._worker: asyncio.Task[None] | None = None
         self._saving: asyncio.TimerHandle | None = None
 
@@ -56,13 +57,23 @@ class MessageQueue:
     def holds_unlogged(self) -> bool:
         return bool(self._unlogged)
 
-    def add(self, given: UserInput, work: Work) -> None:
-        self._waiting.append(_Job(given, work))
+    @property
+    def has_steering(self) -> bool:
+        return any(job.steer for job in self._waiting)
+
+    def add(self, given: UserInput, work: Work, steer: Work | None = None) -> None:
+        self._waiting.append(_Job(given, work, steer))
         self._save_queue()
         if self._worker:
             self._show()
         else:
             self._worker = self._tasks.spawn(self._run())
+
+    async def run_steering(self) -> None:
+        """Lets the running turn take in the messages that steer it, ahead of all other jobs."""
+        while found := [(n, job.steer) for n, job in enumerate(self._waiting) if job.steer]:
+            place, steer = found[0]
+            await self._run_job(self._waiting.pop(place).given, steer)
 
     async def stop(self) -> None:
         if worker := self._worker:
@@ -138,17 +149,20 @@ class MessageQueue:
         try:
             while self._waiting and not worker.cancelling():
                 job = self._waiting.pop(0)
-                self._unlogged, self._unlogged_is_shown = job.given, False
-                asyncio.get_running_loop().call_later(_SHOWN_AFTER, self._show_if_held, job.given)
-                self._show()
-                await job.work()
-                self.release()
+                await self._run_job(job.given, job.work)
         except CtxchatError:
             self.give_back_all()
             raise
         finally:
             if not worker.cancelling():  # Otherwise `stop` is waiting, and clears it.
                 self._worker = None
+
+    async def _run_job(self, given: UserInput, work: Work) -> None:
+        self._unlogged, self._unlogged_is_shown = given, False
+        asyncio.get_running_loop().call_later(_SHOWN_AFTER, self._show_if_held, given)
+        self._show()
+        await work()
+        self.release()
 
     def _show_if_held(self, given: UserInput) -> None:
         if given is self._unlogged:
@@ -166,9 +180,10 @@ class MessageQueue:
     def _show(self) -> None:
         held = [self._unlogged] if self._unlogged and self._unlogged_is_shown else []
         texts = tuple(given.text for given in (*held, *(job.given for job in self._waiting)))
-        if texts != self._shown:
-            self._shown = texts
-            self._events.emit(QueueChanged(texts))
+        steering = tuple(n for n, job in enumerate(self._waiting, len(held)) if job.steer)
+        if (shown := QueueChanged(texts, steering)) != self._shown:
+            self._shown = shown
+            self._events.emit(shown)
 
 
 def move_draft(source: StoredSession, target: StoredSession) -> None:

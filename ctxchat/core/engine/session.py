@@ -43,8 +43,8 @@ _MOMENT = 0.02  # seconds
 class Session:
     """Wires a conversation's parts together. A refusal is a `UsageError` that says why.
 
-    `send` and `run_shell` join the queue by themselves. The methods that rewrite history must not
-    overlap a turn, so while one may be running they are called through `enqueue`.
+    `send`, `steer` and `run_shell` join the queue by themselves. The methods that rewrite history
+    must not overlap a turn, so while one may be running they are called through `enqueue`.
     """
 
     @classmethod
@@ -86,7 +86,14 @@ class Session:
         self._displays = Tasks(events.fail)
         self._queue = MessageQueue(journal, events, changes, tasks)
         self._tools = ToolRunner(
-            journal, events, settings, folder, servers, lambda: self._clients["chat"], interactive
+            journal,
+            events,
+            settings,
+            folder,
+            servers,
+            self._queue,
+            lambda: self._clients["chat"],
+            interactive,
         )
         self._compressor = Compressor(
             journal, events, tasks, settings, self._chat_client, self._summary_client
@@ -147,24 +154,29 @@ class Session:
     # Messages
 
     def send(self, given: UserInput) -> None:
-        """Sends the text to the model, whatever it looks like."""
+        """Sends the text to the model, whatever it looks like, in a turn of its own."""
         self.enqueue(given, partial(self._turns.send, given))
+
+    def steer(self, given: UserInput) -> None:
+        """Like `send`, but a turn that is using tools takes the message at its next step."""
+        steer = partial(self._when_ready, partial(self._turns.steer, given))
+        self.enqueue(given, partial(self._turns.send, given), steer)
+        self._tools.withdraw_questions()
 
     def run_shell(self, given: UserInput, command: str) -> None:
         self.enqueue(given, partial(self._turns.run_shell, command))
 
-    def enqueue(self, given: UserInput, work: Work) -> None:
+    def enqueue(self, given: UserInput, work: Work, steer: Work | None = None) -> None:
         """Runs the work after what is queued. If it cannot run, `given` returns to the composer."""
-
-        async def when_ready() -> None:
-            if self._connections.current:
-                await self._connections.chosen()  # What follows /model is not for the old model.
-            await self.tools_ready()
-            await work()
-
         if not self._interactive and given.text == self.draft.text:
             self._queue.set_draft(UserInput())  # A composer would have emptied itself.
-        self._queue.add(given, when_ready)
+        self._queue.add(given, partial(self._when_ready, work), steer)
+
+    async def _when_ready(self, work: Work) -> None:
+        if self._connections.current:
+            await self._connections.chosen()  # What follows /model is not for the old model.
+        await self.tools_ready()
+        await work()
 
     async def stop(self, *, quietly: bool = False) -> None:
         """Ends the turn and hands back the queue. A compression goes on."""

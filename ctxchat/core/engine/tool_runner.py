@@ -11,12 +11,13 @@ from ctxchat.core.context import preamble, truncation
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient
 from ctxchat.core.context.recall.tool import look_up
+from ctxchat.core.engine.message_queue import MessageQueue
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalClosed, ApprovalRequested, Decision, Event
 from ctxchat.core.messages import ToolCall
 from ctxchat.core.text import well_formed
 from ctxchat.core.threads import in_thread, uninterrupted
-from ctxchat.core.tools.contract import Offer, Output
+from ctxchat.core.tools.contract import Offer, Output, SteeredError
 from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.tools.toolbox import Toolbox, own_call
 
@@ -31,11 +32,13 @@ class ToolRunner:
         settings: Settings,
         folder: Path,
         servers: McpServers,
+        queue: MessageQueue,
         client: Callable[[], ModelClient],
         can_ask: bool,
     ) -> None:
         self.toolbox = Toolbox(settings, folder, servers, self)
         self._journal, self._events, self._client, self._can_ask = journal, events, client, can_ask
+        self._queue = queue
         self._asking: list[tuple[ApprovalRequested, asyncio.Future[Decision]]] = []
 
     async def run(self, calls: Sequence[ToolCall], offer: Offer) -> None:
@@ -78,9 +81,20 @@ class ToolRunner:
             if asked is request and not answered.done():
                 answered.set_result(decision)
 
+    def withdraw_questions(self) -> None:
+        """The user has answered with a message, which the model should read before it acts."""
+        for _, answered in self._asking:
+            if not answered.done():
+                answered.set_exception(SteeredError())
+
     # What the tools ask of their host
 
+    def check_not_steered(self) -> None:
+        if self._queue.has_steering:
+            raise SteeredError
+
     async def approve(self, request: ApprovalRequested) -> Decision:
+        self.check_not_steered()
         if not self._can_ask:
             return Decision(
                 "deny", f"nobody is here to ask; --allow {request.call.name} permits it"

@@ -1,6 +1,7 @@
 """One turn: the user's message, then replies and tool calls until the model is done."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
@@ -39,6 +40,7 @@ from ctxchat.core.events import (
 from ctxchat.core.messages import Reply, ToolCall
 from ctxchat.core.tasks import Signal
 from ctxchat.core.threads import in_thread
+from ctxchat.core.tools.contract import SteeredError
 from ctxchat.core.user_input import UserInput
 
 _REFUSALS_LEARNED_FROM = 6
@@ -75,11 +77,11 @@ class TurnRunner:
 
     async def send(self, given: UserInput, *, replacing: int = 0) -> None:
         async with self._turn():
-            client = await self._client()
-            message = await self.build_message(given, client, self._journal.stored.keep)
-            for notice in filter(None, (attached.notice for attached in message.attachments)):
-                self._events.notice(notice, "warning")
-            await self._ask(message, replacing)
+            await self._ask(await self._message_from(given), replacing)
+
+    async def steer(self, given: UserInput) -> None:
+        """Adds a message to the running turn. The queue calls this between two steps."""
+        await self._admit(replace(await self._message_from(given), steers=True))
 
     async def send_again(self, message: e.UserMessage) -> None:
         async with self._turn():
@@ -99,7 +101,23 @@ class TurnRunner:
             lambda: intake.user_message(given, self._folder, client, toolbox.redactor, keep)
         )
 
+    async def _message_from(self, given: UserInput) -> e.UserMessage:
+        message = await self.build_message(given, await self._client(), self._journal.stored.keep)
+        for notice in filter(None, (attached.notice for attached in message.attachments)):
+            self._events.notice(notice, "warning")
+        return message
+
     async def _ask(self, message: e.UserMessage, replacing: int) -> None:
+        logged = await self._admit(message, replacing)
+        try:
+            await self._answer()
+        except DoesNotFitError:
+            # The real window proved smaller, and the model never saw the message.
+            if self._journal.view.read_up_to < logged.seq:
+                await self._rewind_to(logged.seq, message)
+            raise
+
+    async def _admit(self, message: e.UserMessage, replacing: int = 0) -> e.UserMessage:
         """The message is logged only once it fits. Until then it belongs to the queue."""
         await self._refuse_if_too_large(message)
         if replacing:
@@ -112,26 +130,21 @@ class TurnRunner:
             recalled = await intake.recalled(
                 self._journal.stored, view, self._settings, client, sized
             )
-        logged = await self._log(message, *recalled)
-        try:
-            await self._answer()
-        except DoesNotFitError:
-            # The real window proved smaller, and the model never saw the message.
-            if self._journal.view.read_up_to < logged.seq:
-                await self._rewind_to(logged.seq, message)
-            raise
+        return await self._log(message, *recalled)
 
     async def _answer(self) -> None:
-        while True:
-            for _ in range(self._settings.tools.max_steps):
-                reply, sized = await self._request()
-                if reply.stop != "refused":
-                    self._compressor.after_reply()
-                if not reply.calls:
-                    _check_complete(reply)
-                    return
-                await self._tools.run(reply.calls, sized.prompt.offer)
-            await self._ask_to_go_on()
+        """The turn's loop: a request, then its calls, then whatever the user has said meanwhile."""
+        for step in itertools.count(1):
+            reply, sized = await self._request()
+            if reply.stop != "refused":
+                self._compressor.after_reply()
+            if not reply.calls:
+                _check_complete(reply)
+                return
+            await self._tools.run(reply.calls, sized.prompt.offer)
+            if step % self._settings.tools.max_steps == 0:
+                await self._ask_to_go_on()
+            await self._queue.run_steering()
 
     async def _request(self) -> tuple[e.AssistantMessage, SizedPrompt]:
         for _ in range(_REFUSALS_LEARNED_FROM):
@@ -214,10 +227,11 @@ class TurnRunner:
         steps = self._settings.tools.max_steps
         question = f"The model has taken {steps:,} steps. Let it go on?"
         request = ApprovalRequested(ToolCall("steps", "", "{}"), question, "", "", "")
-        if (await self._tools.approve(request)).verdict == "deny":
-            raise _StepsUsedUpError(
-                f"Stopped after {steps:,} steps (tools.max_steps). Send a message to go on."
-            )
+        with suppress(SteeredError):  # A new message is answer enough.
+            if (await self._tools.approve(request)).verdict == "deny":
+                raise _StepsUsedUpError(
+                    f"Stopped after {steps:,} steps (tools.max_steps). Send a message to go on."
+                )
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:

@@ -10,8 +10,15 @@ from ctxchat.core.messages import Image, ToolSpec, Value
 ToolState = Literal["on", "off", "deferred", "narrowed"]
 
 
+class SteeredError(Exception):
+    """The user sent a message before this call began, so the call is not run."""
+
+
 class Host(Protocol):
     """What tools need from their session."""
+
+    def check_not_steered(self) -> None:
+        """Raises `SteeredError` if a message waits for the model. `approve` may raise it too."""
 
     async def approve(self, request: ApprovalRequested) -> Decision: ...
 

@@ -20,7 +20,15 @@ from ctxchat.core.threads import in_thread, uninterrupted
 from ctxchat.core.tools.approvals import Approvals, DeniedError, Permit
 from ctxchat.core.tools.arguments import parse_as, parse_object
 from ctxchat.core.tools.builtin import BUILT_IN
-from ctxchat.core.tools.contract import Host, Offer, Output, Terms, ToolCost, ToolState
+from ctxchat.core.tools.contract import (
+    Host,
+    Offer,
+    Output,
+    SteeredError,
+    Terms,
+    ToolCost,
+    ToolState,
+)
 from ctxchat.core.tools.mcp.catalog import McpTool
 from ctxchat.core.tools.mcp.loading import LOADER, LoadTools, load
 from ctxchat.core.tools.mcp.server import McpServers
@@ -31,6 +39,7 @@ from ctxchat.core.tools.tool import Context, Step
 
 _READS = frozenset(name for name, tool in BUILT_IN.items() if tool.read_only)
 _SIDE_BY_SIDE = 6
+_STEERED = "Not run: the user sent a message first. Call again if it still applies."
 
 
 def own_call(command: str) -> ToolCall:
@@ -144,9 +153,12 @@ class Toolbox:
             async with self._one_at_a_time:  # Questions come in the order of the calls.
                 step = await in_thread(self._prepare, call, offer)
                 await self._approvals.require(call, step.permit)
+            self._host.check_not_steered()
             self._started.add(call)
             self._host.emit(ToolStarted(call))
             return _storable(await step.perform())
+        except SteeredError:
+            return Output(_STEERED, "cancelled")
         except UsageError as error:
             status: ResultStatus = "denied" if isinstance(error, DeniedError) else "error"
             return _storable(Output(str(error), status))
