@@ -52,6 +52,7 @@ class ScreenSettings(Section, frozen=True):
 
     theme: str = "dark"
     kitty_keys: bool | None = None  # unset: on, except in terminals where it breaks IME input
+    notify: bool = True
 
 
 class ProviderSettings(Section, frozen=True):
