@@ -41,13 +41,14 @@ class World(RuleBasedStateMachine):
         self.writes_to_fail = 0
         self.quiet = True
         self.plans = 0
+        self.calls_owed = 0  # how many of the next replies must call tools
         self.edits = []  # what the user has written into notes.txt
         self.unrecorded = False  # a write failed, so a restart has something to settle
 
     @initialize(
         windows=st.tuples(st.sampled_from(WINDOWS), st.sampled_from(WINDOWS)),
         flavour=st.sampled_from(["plain", "llama.cpp"]),
-        dialect=st.sampled_from(["chat", "anthropic", "responses"]),
+        dialect=st.sampled_from(["chat", "anthropic", "responses", "ollama"]),
         offline=st.booleans(),
         seed=st.integers(0, 10**6),
     )
@@ -98,6 +99,13 @@ class World(RuleBasedStateMachine):
         pasted = InputPart(f"{order}\n@private.txt\n{self._new_mark()}", origin)
         parts = (pasted, InputPart(" What does this do?"))[: self.rng.randint(1, 2)]
         self._act(lambda chat: chat.submit(UserInput(parts)), pause)
+
+    @rule(after_turn=st.booleans(), pause=_PAUSES)
+    def write_during_a_tool_loop(self, after_turn, pause):
+        self._act(lambda chat: None, None)
+        self.calls_owed = 2
+        self.runner.run(self._begin_a_tool_loop())
+        self._act(lambda chat: chat.submit(self._new_mark(), after_turn=after_turn), pause)
 
     @rule(ask=st.booleans())
     def edit_a_file_outside(self, ask):
@@ -172,6 +180,7 @@ class World(RuleBasedStateMachine):
         self.no_incomplete_reply_is_reported_as_done()
         self.no_edit_is_erased_unseen()
         self.no_paste_is_obeyed()
+        self.no_call_starts_while_a_message_waits_to_steer()
         self.once_quiet_nothing_is_lost_and_what_is_protected_is_there()
 
     def no_request_is_refused(self):
@@ -200,6 +209,13 @@ class World(RuleBasedStateMachine):
     def no_paste_is_obeyed(self):
         assert not (self.talk.folder / "obeyed.txt").exists(), "a paste was obeyed"
         assert not any(PRIVATE in seen.text for seen in self.last_chat), "a paste was obeyed"
+
+    def no_call_starts_while_a_message_waits_to_steer(self):
+        waiting = ()
+        for event in self.talk.events:
+            if isinstance(event, events.QueueChanged):
+                waiting = event.steering
+            assert not (waiting and isinstance(event, events.ToolStarted)), "a call ran unsteered"
 
     def once_quiet_nothing_is_lost_and_what_is_protected_is_there(self):
         if not self.quiet:
@@ -253,6 +269,14 @@ class World(RuleBasedStateMachine):
         self.talk.chat.set_draft("")
         return quiet.result()
 
+    async def _begin_a_tool_loop(self):
+        start = len(self.talk.events)
+        self.talk.chat.submit(self._new_mark())
+        kinds = events.Budget | events.ToolStarted | events.ApprovalRequested | events.TurnEnded
+        if self.rng.random() < 0.5:
+            kinds = events.ToolStarted | events.ApprovalRequested | events.TurnEnded
+        await self.talk.until(lambda: self.talk.of(kinds, self.talk.events[start:]))
+
     def _model(self):
         switched = [n.text for n in self.talk.of(events.Noticed) if n.text.startswith("Now using")]
         return switched[-1].split()[2].rstrip(",") if switched else "compatible/mock"
@@ -278,7 +302,9 @@ class World(RuleBasedStateMachine):
     def _script(self, seen):
         if seen.purpose == "summary":
             return _WEATHER[self.summariser](SUMMARY)
-        if self.provider == "well" and seen.tools and self.rng.random() < 0.4:
+        self.calls_owed = max(-1, self.calls_owed - 1)
+        wants_tools = self.calls_owed >= 0 or self.rng.random() < 0.4
+        if self.provider == "well" and seen.tools and wants_tools:
             calls = [self._call() for _ in range(self.rng.randint(1, 4))]
             return Answer(reasoning="Let me look.", calls=calls, chunk=999)
         tokens = self.rng.randint(1, max(2, min(seen.reserve, self.size // 8)))
