@@ -32,6 +32,25 @@ class Seen(Value, frozen=True):
         return self if self.changed else Seen(self.path, self.hash)
 
 
+class FileChange(Value, frozen=True):
+    """What a tool or an undo did to one file. The model is never sent it."""
+
+    path: str  # absolute, with links resolved
+    name: str  # as it is shown: relative, if it is inside the working folder
+    before: str  # the hash under which that version is stored; empty if there was no file
+    after: str
+    added: int = 0  # lines
+    removed: int = 0
+    diff: str = ""  # unified, and only the start of a long one
+    encoding: str = ""  # if the model stated one
+    folders: tuple[str, ...] = ()  # those that were created for the file, the innermost first
+    mode: int = 0  # the permissions of a file that was removed
+
+    @property
+    def tally(self) -> str:
+        return f"+{self.added:,} −{self.removed:,}"
+
+
 class Attachment(Value, frozen=True):
     name: str  # the path as typed, or "$ command"
     text: str = ""  # what the model sees: all of it, or head, tail and reference
@@ -72,6 +91,7 @@ class ToolResult(Logged, frozen=True, tag="tool_result"):
     images: tuple[Image, ...] = ()
     ref: str = ""  # where the whole text is stored, if `text` is only part of it
     seen: tuple[Seen, ...] = ()
+    change: FileChange | None = None
 
 
 class Passage(Value, frozen=True):
@@ -117,9 +137,11 @@ class Compression(Logged, frozen=True, tag="compression"):
 
 
 class Undone(Logged, frozen=True, tag="undone"):
-    """Reverses the compression or the drop that `target` numbers."""
+    """Reverses the compression, the drop or the undo that `target` numbers."""
 
     target: int
+    redo: bool = False  # the target is an undo
+    restored: tuple[FileChange, ...] = ()  # the files that a redo changed again
 
 
 class SummaryEdited(Logged, frozen=True, tag="summary_edited"):
@@ -143,6 +165,9 @@ class Rewound(Logged, frozen=True, tag="rewound"):
     """The chat goes on from just before `target`; what lies between is an old branch."""
 
     target: int
+    undo: bool = False  # the branch's changes to files were taken back too, where that was safe
+    restored: tuple[FileChange, ...] = ()
+    kept: tuple[str, ...] = ()  # the names of the files that stayed changed
 
 
 class PlanUpdated(Logged, frozen=True, tag="plan"):

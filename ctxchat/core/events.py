@@ -169,6 +169,7 @@ class Reported(BaseEvent, frozen=True, tag="report"):
 
     text: str
     data: Any = None
+    language: str = ""  # to highlight `text` as: "diff" or ""
 
 
 class ScreenRequested(BaseEvent, frozen=True, tag="screen"):

@@ -66,6 +66,9 @@ class Workbench:
     def check_not_steered(self):
         pass
 
+    async def keep_versions(self, change, before, after):
+        pass
+
     def seen(self, path):
         own = [seen for seen in self.sightings if seen.path == path]
         return [seen for seen in own if seen.hash == own[-1].hash]

@@ -11,6 +11,7 @@ from ctxchat.core.context import preamble, truncation
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient
 from ctxchat.core.context.recall.tool import look_up
+from ctxchat.core.engine.changes import ChangeLog
 from ctxchat.core.engine.message_queue import MessageQueue
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalClosed, ApprovalRequested, Decision, Event
@@ -39,6 +40,7 @@ class ToolRunner:
         self.toolbox = Toolbox(settings, folder, servers, self)
         self._journal, self._events, self._client, self._can_ask = journal, events, client, can_ask
         self._queue = queue
+        self._changes = ChangeLog(journal)
         self._asking: list[tuple[ApprovalRequested, asyncio.Future[Decision]]] = []
 
     async def run(self, calls: Sequence[ToolCall], offer: Offer) -> None:
@@ -130,6 +132,9 @@ class ToolRunner:
 
         return await in_thread(truncation.fitting_page, page, self._limit, self._client().cost)
 
+    async def keep_versions(self, change: e.FileChange, before: bytes, after: bytes) -> None:
+        await self._changes.announce(change, before, after)
+
     def seen(self, path: str) -> list[e.Seen]:
         return self._journal.seen(path)
 
@@ -142,8 +147,10 @@ class ToolRunner:
 
     async def _log_result(self, call: ToolCall, output: Output) -> None:
         text, ref = await self._shortened(output.text)
-        result = e.ToolResult(call, text, output.status, output.images, ref, output.seen)
-        await self._journal.append(result)
+        result = e.ToolResult(
+            call, text, output.status, output.images, ref, output.seen, output.change
+        )
+        await self._journal.append(result, state=self._changes.state_once_logged())
 
     async def _shortened(self, text: str) -> tuple[str, str]:
         """What a tool has done must reach the log, so Esc does not interrupt this."""

@@ -8,7 +8,10 @@ from io import StringIO
 from itertools import pairwise
 from typing import NamedTuple
 
+from ctxchat.core.text import counted
+
 _CONTEXT = 3
+_MOST_LOGGED = 20_000  # characters of a diff that are stored with a tool's result
 _MOST_PAIRS = 1_000_000  # of lines that difflib compares at once, since it takes quadratic time
 _SLICE = 200
 
@@ -91,6 +94,21 @@ def unified_diff(before: str, after: str, name: str) -> str:
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )
     return f"--- {name}\n+++ {name}\n" + (body or "(no difference in the text)\n")
+
+
+def tally(diff: str) -> tuple[int, int]:
+    """How many lines a unified diff of one file adds and removes."""
+    body = diff.partition("\n@@")[2]
+    return body.count("\n+"), body.count("\n-")
+
+
+def shortened(diff: str) -> str:
+    """The start of a long diff, with a last line that says what is missing."""
+    if len(diff) <= _MOST_LOGGED:
+        return diff
+    start = diff[:_MOST_LOGGED].removesuffix("\n")
+    rest = counted(diff.count("\n", len(start) + 1), "more line")
+    return f"{start}\n\\ Cut here, with {rest} to come. /diff shows everything.\n"
 
 
 def _hunks(blocks: list[Block]) -> list[list[Block]]:

@@ -1,13 +1,26 @@
-"""Tells the versions of a file apart, and how much of one the model has seen."""
+"""Versions of a file: how they are named and stored, and how much of one the model has seen."""
 
 import hashlib
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+
+import msgspec
 
 from ctxchat.core.entries import Seen
+from ctxchat.core.messages import Value
+
+# A version whose hash sorts before this is stored whole. That is one in 64, which keeps the chain
+# of patches behind any version short.
+_STORED_WHOLE = "04"
 
 
 def content_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def version_of(data: bytes | None) -> str:
+    """The hash of a file's contents, or an empty string for a file that does not exist."""
+    return "" if data is None else content_hash(data)
 
 
 def first_unseen_line(sightings: Iterable[Seen], lines: int) -> int:
@@ -19,3 +32,38 @@ def first_unseen_line(sightings: Iterable[Seen], lines: int) -> int:
         if seen.first <= line and not seen.changed:
             line = max(line, seen.last + 1)
     return line if line <= lines else 0
+
+
+class _Patch(Value, frozen=True, array_like=True):
+    """A stored version: `middle`, between so many bytes from each end of the version `base`."""
+
+    middle: bytes
+    base: str = ""
+    head: int = 0
+    tail: int = 0
+
+
+def packed(data: bytes, version: str, base: bytes = b"", base_version: str = "") -> bytes:
+    """What is stored of a version. A small edit of a large file takes little room."""
+    if not base or version < _STORED_WHOLE:
+        return msgspec.msgpack.encode(_Patch(data))
+    view, most = memoryview(data), min(len(data), len(base))
+    head = bisect_left(range(most), True, key=lambda n: not base.startswith(view[: n + 1]))
+    tail = bisect_left(range(most - head), True, key=lambda n: not base.endswith(view[-n - 1 :]))
+    return msgspec.msgpack.encode(_Patch(data[head : len(data) - tail], base_version, head, tail))
+
+
+def unpacked(version: str, stored: Callable[[str], bytes | None]) -> bytes | None:
+    """A version's exact bytes, or None if something that it needs is missing or damaged."""
+    patches: dict[str, _Patch] = {}
+    wanted = version
+    while wanted and wanted not in patches:
+        try:
+            patches[wanted] = msgspec.msgpack.decode(stored(wanted) or b"", type=_Patch)
+        except msgspec.DecodeError:
+            return None
+        wanted = patches[wanted].base
+    data = bytearray()
+    for patch in reversed(patches.values()):
+        data[patch.head : len(data) - patch.tail] = patch.middle
+    return whole if content_hash(whole := bytes(data)) == version else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, Protocol
 
-from ctxchat.core.entries import ResultStatus, Seen
+from ctxchat.core.entries import FileChange, ResultStatus, Seen
 from ctxchat.core.events import ApprovalRequested, Decision, Noticed, ToolPrinted, ToolStarted
 from ctxchat.core.messages import Image, ToolSpec, Value
 
@@ -30,6 +30,9 @@ class Host(Protocol):
 
     async def recall(self, query: str, ref: str, offset: int) -> str: ...
 
+    async def keep_versions(self, change: FileChange, before: bytes, after: bytes) -> None:
+        """Stores what it takes to undo a change. This comes before the file is written."""
+
     def seen(self, path: str) -> Sequence[Seen]:
         """What the model has seen of the newest version of a file that it knows. Blocking."""
 
@@ -45,6 +48,7 @@ class Output(Value, frozen=True):
     images: tuple[Image, ...] = ()
     seen: tuple[Seen, ...] = ()
     notice: str = ""  # a warning for the user
+    change: FileChange | None = None
 
 
 class Terms(Value, frozen=True):

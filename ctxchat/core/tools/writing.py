@@ -4,18 +4,19 @@ import asyncio
 import os
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
-from ctxchat.core.entries import Seen
+from ctxchat.core.entries import FileChange, Seen
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import file_encoding, with_newlines
-from ctxchat.core.files.diffs import line_count, unified_diff
+from ctxchat.core.files.diffs import line_count, shortened, tally, unified_diff
 from ctxchat.core.files.editing import EditableText
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, read_bytes
 from ctxchat.core.files.places import Place, locate
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.saving import save_file
-from ctxchat.core.files.versions import content_hash, first_unseen_line
+from ctxchat.core.files.versions import content_hash, first_unseen_line, version_of
 from ctxchat.core.messages import Value
 from ctxchat.core.text import counted
 from ctxchat.core.threads import in_thread
@@ -74,7 +75,12 @@ async def _fail(error: UsageError) -> Output:
 
 
 async def _perform(change: Change, context: Context) -> Output:
-    writing = asyncio.create_task(in_thread(apply_change, change, context.folder))
+    async def write() -> Output:
+        if record := change.output.change:
+            await context.host.keep_versions(record, change.before or b"", change.after)
+        return await in_thread(apply_change, change, context.folder)
+
+    writing = asyncio.create_task(write())
     try:
         return await asyncio.shield(writing)
     except asyncio.CancelledError:
@@ -123,7 +129,14 @@ def plan_change(
     question = f"{verb} {place.name}{caution(place)}?"
     permit = permit_to_change(question, diff, wanted.path, place, folder)
     seen = Seen(str(place.path), content_hash(after), first, last, not unseen, changed=True)
-    output = Output(report + _links_note(place.path), seen=(seen,))
+    missing = takewhile(lambda parent: not parent.exists(), place.path.parents)
+    record = FileChange(
+        *(str(place.path), place.name, version_of(before), seen.hash, *tally(diff)),
+        diff=shortened(diff),
+        encoding=wanted.encoding,
+        folders=tuple(map(str, missing)),
+    )
+    output = Output(report + _links_note(place.path), seen=(seen,), change=record)
     return Change(place, before, after, permit, output)
 
 
