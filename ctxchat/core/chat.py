@@ -46,7 +46,7 @@ class Chat:
         self._started_in = folder
         self._first_session = stored
         self._first_folder = stored.working_folder(folder)
-        self._events = EventQueue()
+        self._events = EventQueue(interactive=interactive)
         self._tasks = Tasks(self._events.fail)
         self._in_order = asyncio.Lock()
         self._starting: asyncio.Task[Engine] | None = None

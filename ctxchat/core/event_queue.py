@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from ctxchat.core.entries import Level
-from ctxchat.core.errors import CtxchatError
-from ctxchat.core.events import Event, Noticed, SessionOpened
+from ctxchat.core.errors import CtxchatError, NoModelError
+from ctxchat.core.events import Event, Noticed, ScreenRequested, SessionOpened
 
 
 class EventQueue:
     """Holds events until the front end reads them, and remembers the last failure."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, interactive: bool = False) -> None:
+        self._interactive = interactive
         self._exit_status = 0
         self._items: asyncio.Queue[Event | BaseException | None] = asyncio.Queue()
         self._reported: BaseException | None = None
@@ -41,7 +42,9 @@ class EventQueue:
         if error is self._reported:
             return
         self._reported = error
-        if isinstance(error, CtxchatError):
+        if isinstance(error, NoModelError) and self._interactive:
+            self.emit(ScreenRequested("setup"))  # The app can ask for one, so this is no failure.
+        elif isinstance(error, CtxchatError):
             self.fail_quietly(error.exit_status)
             self.notice(str(error), "error")
         else:

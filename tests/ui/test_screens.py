@@ -293,3 +293,17 @@ async def test_the_picker_can_open_at_once_and_a_first_message_waits_for_it(star
         await user.type("earlier\r")
         await user.sees("Fine.", "❯ and then?")
         assert len(mock.requests) == 1
+
+
+async def test_sending_with_no_model_opens_the_chooser_again_and_keeps_the_message(start, mock):
+    async with start(connected=False) as user:
+        await user.sees("Welcome")
+        await user.press("escape")
+        await user.send("hello")
+        await user.sees("Welcome")
+        await user.type(DOWN * 20 + "\r")
+        await user.send(mock.url)
+        await user.sees("❯ hello")
+        assert "no model yet" not in user.screen
+        await user.type("\r")
+        await user.sees("Fine.")

@@ -12,9 +12,9 @@ from ctxchat.core.config.settings import Settings
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import move_draft
 from ctxchat.core.engine.session import Session
-from ctxchat.core.errors import NoModelError, StorageError
+from ctxchat.core.errors import StorageError
 from ctxchat.core.event_queue import EventQueue
-from ctxchat.core.events import Noticed, ScreenRequested, SessionOpened
+from ctxchat.core.events import Noticed, SessionOpened
 from ctxchat.core.messages import Effort
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.store import SessionInfo, Store, folder_name
@@ -218,11 +218,7 @@ class Engine:
                 move_draft(unsent, new)
 
     async def _warm_up(self) -> None:
-        try:
-            connection = await self._connections.chat()
-        except NoModelError:
-            self.events.emit(ScreenRequested("setup"))
-            return
+        connection = await self._connections.chat()
         await in_thread(encodings.encoder, connection.provider.model.vocabulary)
 
     def _server_changed(self, notice: Noticed) -> None:
