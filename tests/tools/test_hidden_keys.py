@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxchat.core.files.redaction import Redactor
+from ctxchat.core.providers.endpoints.endpoint import find_endpoint
 from tests.support.talk import Talk
 from tests.support.workbench import call
 
@@ -39,6 +40,18 @@ async def test_attachments_and_instructions_hide_it(tmp_path):
         await talk.say("See @run.sh")
         sent = json.dumps(talk.sent()[-1].body)
     assert KEY not in sent and sent.count(HIDDEN) == 2
+
+
+async def test_a_key_that_the_keyring_gives_after_the_session_opened(trusted, monkeypatch):
+    late = "sk-ant-added-in-the-setup-screen"
+    monkeypatch.setattr("keyring.get_password", lambda service, provider: late)
+    monkeypatch.setenv("COPY", late)
+    trusted.write({"notes": late})
+    await find_endpoint(trusted.settings, "anthropic")
+    printed = await trusted.text("shell", command="echo ${COPY-unset}; cat notes")
+    assert printed == "unset\n[ANTHROPIC_API_KEY hidden]"
+    assert late not in await trusted.text("read_file", path="notes")
+    assert late not in await trusted.text("search", pattern=".")
 
 
 async def test_a_change_around_it_keeps_the_key(trusted):

@@ -7,10 +7,17 @@ from collections.abc import Iterable, Iterator
 from ctxchat.core.messages import Value
 
 _SHORTEST_KEY = 12  # Anything shorter is a dummy, such as "ollama".
+_kept_elsewhere: set[tuple[str, str]] = set()
+
+
+def hide_from_now_on(variable: str, key: str) -> None:
+    """For a key that is not in the environment. It is shown as that variable's placeholder."""
+    if len(key) >= _SHORTEST_KEY:
+        _kept_elsewhere.add((variable, key))
 
 
 class Redactor(Value, frozen=True):
-    """Hides the keys that some environment variables hold."""
+    """Hides the keys that some environment variables hold, and those that a keyring gave."""
 
     # Each variable with its key. One that is not set counts too, with "", since a resumed session
     # may hold its placeholder.
@@ -19,7 +26,8 @@ class Redactor(Value, frozen=True):
     @classmethod
     def of_environment(cls, variables: Iterable[str]) -> "Redactor":
         keys = {name: os.environ.get(name, "").strip() for name in sorted(variables)}
-        return cls(tuple((name, key * (len(key) >= _SHORTEST_KEY)) for name, key in keys.items()))
+        found = ((name, key * (len(key) >= _SHORTEST_KEY)) for name, key in keys.items())
+        return cls((*found, *sorted(_kept_elsewhere)))
 
     def hide(self, text: str) -> str:
         for name, key in self.keys:

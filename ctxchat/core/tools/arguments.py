@@ -1,7 +1,8 @@
 """A tool's arguments: their schema, and a parser whose errors tell the model how to call again."""
 
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,6 +15,11 @@ Count = Annotated[int, Meta(ge=0, le=2**53)]
 Filled = Annotated[str, Meta(min_length=1)]
 _DEEPEST = 64
 _JSON_TYPES = {str: "string", int: "integer", float: "integer", bool: "boolean"}
+
+
+def about(description: str) -> Meta:
+    """Describes an argument to the model, as in `offset: Annotated[Count, about("First line")]`."""
+    return Meta(description=description)
 
 
 class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,20 +42,27 @@ def path_of(call: ToolCall) -> str:
 
 
 @cache
-def schema_of(kind: type[Arguments]) -> dict[str, Any]:
-    """Names and types only. Bounds and defaults would cost tokens in every request."""
+def schema_of(kind: type[Arguments], brief: bool = False) -> dict[str, Any]:
+    """Bounds and defaults would cost tokens in every request. `brief` omits descriptions too."""
     fields = msgspec.structs.fields(kind)
-    schema = {"type": "object", "properties": {f.name: _field_schema(f.type) for f in fields}}
+    properties = {field.name: _field_schema(field.type, brief) for field in fields}
+    schema = {"type": "object", "properties": properties}
     required = [field.name for field in fields if field.required]
     return schema | {"required": required} if required else schema
 
 
-def _field_schema(kind: Any) -> dict[str, Any]:
-    if get_origin(kind) is Annotated:
-        return _field_schema(get_args(kind)[0])
-    if get_origin(kind) is tuple:
-        return {"type": "array", "items": _field_schema(get_args(kind)[0])}
-    return {"type": _JSON_TYPES[kind]} if kind in _JSON_TYPES else schema_of(kind)
+def _field_schema(kind: Any, brief: bool) -> dict[str, Any]:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        said = "" if brief else " ".join(meta.description for meta in parts[1:] if meta.description)
+        return _field_schema(parts[0], brief) | ({"description": said} if said else {})
+    if origin in (Union, UnionType):  # `X | None`, where None stands for an argument left out
+        return _field_schema(parts[0], brief)
+    if origin is Literal:
+        return {"type": "string", "enum": list(parts)}
+    if origin is tuple:
+        return {"type": "array", "items": _field_schema(parts[0], brief)}
+    return {"type": _JSON_TYPES[kind]} if kind in _JSON_TYPES else schema_of(kind, brief)
 
 
 def parse_object(call: ToolCall, spec: ToolSpec) -> dict[str, Any]:

@@ -10,11 +10,20 @@ from ctxchat.core.tools.contract import Offer, Terms
 from ctxchat.core.tools.mcp.catalog import McpTool
 from ctxchat.core.tools.mcp.loading import loader_spec
 
-__all__ = ["Terms", "make_offer"]
+# With less room than this, the system prompt and the tools' descriptions take their brief forms.
+SMALL_ROOM = 10_000
+
+
+def built_in_specs(terms: Terms) -> list[ToolSpec]:
+    """In brief where the room is small, or where a long system prompt has left them little."""
+    full = [tool.spec for tool in BUILT_IN.values()]
+    if terms.room >= SMALL_ROOM and sum(map(terms.cost, full)) <= terms.built_in_share:
+        return full
+    return [tool.brief_spec for tool in BUILT_IN.values()]
 
 
 def make_offer(terms: Terms, remote: Sequence[McpTool], allowed: Collection[str]) -> Offer:
-    wanted = [tool.spec for tool in BUILT_IN.values() if tool.name not in terms.off]
+    wanted = [spec for spec in built_in_specs(terms) if spec.name not in terms.off]
     if terms.narrowed:
         return Offer(terms, tuple(spec for spec in wanted if spec.name == "recall"))
     kept = _built_in(wanted, terms, allowed)

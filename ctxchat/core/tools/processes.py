@@ -22,18 +22,23 @@ _CLEAN_UP_SECONDS = 10  # The supervisor needs about one, on a machine that is n
 
 
 class Keys:
-    """The provider keys in this process's environment."""
+    """The provider keys that this process knows of."""
 
     def __init__(self, settings: Settings) -> None:
         self._names = key_variables(settings)
-        self.redactor = Redactor.of_environment(self._names)
+
+    @property
+    def redactor(self) -> Redactor:
+        """Made afresh each time, since a key can be added after the session has opened."""
+        return Redactor.of_environment(self._names)
 
     def environment(self) -> dict[str, str]:
         """The environment without them, under whatever name."""
+        hide = self.redactor.hide
         return {
             name: value
             for name, value in os.environ.items()
-            if name not in self._names and self.hide(value) == value
+            if name not in self._names and hide(value) == value
         }
 
     def hide(self, text: str) -> str:

@@ -37,7 +37,7 @@ class Tool(Value, Generic[A], frozen=True):
     """A built-in tool. Every word of its description is paid for in every request."""
 
     name: str
-    description: str
+    description: str  # A small window gets only the first sentence, so that must stand alone.
     arguments: type[A]  # gives both the schema and the parser
     prepare: Callable[[A, Context], Step]  # runs in a thread, so it may read files, but never acts
     rank: int  # where room is short, the tools with the highest numbers are left out first
@@ -46,3 +46,8 @@ class Tool(Value, Generic[A], frozen=True):
     @property
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description, schema_of(self.arguments))
+
+    @property
+    def brief_spec(self) -> ToolSpec:
+        first_sentence = self.description.partition(". ")[0]
+        return ToolSpec(self.name, first_sentence, schema_of(self.arguments, brief=True))

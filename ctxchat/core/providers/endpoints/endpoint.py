@@ -9,6 +9,7 @@ from msgspec import field
 from ctxchat.core.config.presets import PRESETS, Preset, known_providers, main_provider
 from ctxchat.core.config.settings import ProviderSettings, Settings
 from ctxchat.core.errors import UsageError
+from ctxchat.core.files.redaction import hide_from_now_on
 from ctxchat.core.messages import Value
 from ctxchat.core.providers.dialects import DIALECTS
 from ctxchat.core.providers.dialects.base import Dialect
@@ -76,6 +77,7 @@ async def find_endpoint(settings: Settings, provider: str) -> Endpoint:
     key = keys.from_environment(variables)
     if not key and (preset.hosted or (named and provider not in PRESETS)):
         key = await in_thread(keys.from_keyring, provider)
+        hide_from_now_on(next(iter(variables), provider), key)
     if not key and (named or (hosted and not section.headers)):
         raise _no_key(provider, variables)
     for name, value in section.headers.items():
