@@ -8,6 +8,8 @@ CtxchatError            exit status 1
 │   └── SessionBusyError
 └── ProviderError
     ├── ContextOverflowError
+    │   └── CeilingError
+    ├── ToolSchemaError
     └── ToolsUnsupportedError
 """
 
@@ -53,6 +55,19 @@ class ContextOverflowError(ProviderError):
         super().__init__(message, status=400)
         self.limit = limit
         self.tokens = tokens  # the input alone, by the provider's count
+
+
+class CeilingError(ContextOverflowError):
+    """The request fits the model but not the user's plan, whose limit is now in the model's."""
+
+
+class ToolSchemaError(ProviderError):
+    """The provider refused the request because of one tool's name or schema."""
+
+    def __init__(self, reason: str, *, tool: str, status: int | None = None) -> None:
+        super().__init__(f"{reason} Switch that tool off with /tools off {tool}.", status=status)
+        self.reason = reason  # the provider's words, as a sentence that is fit to show
+        self.tool = tool  # its name in the request
 
 
 class ToolsUnsupportedError(ProviderError):

@@ -23,6 +23,7 @@ class ToolCall(Value, frozen=True):
     id: str
     name: str
     arguments: str  # JSON text as the model wrote it, so possibly malformed or cut off
+    problem: str = ""  # why the provider rejected it; such a call is answered with this, never run
 
 
 class Image(Value, frozen=True):

@@ -73,7 +73,7 @@ async def test_overhead_that_cannot_fit_is_named(start):
 
 def test_only_the_gate_admits():
     with pytest.raises(TypeError):
-        Admitted(None, object())
+        Admitted(None, 0, object())
 
 
 @pytest.mark.parametrize(

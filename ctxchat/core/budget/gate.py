@@ -16,16 +16,21 @@ class _Seal:
 class Admitted:
     """Proof that this very request was counted and fits."""
 
-    __slots__ = ("_request",)
+    __slots__ = ("_at_most", "_request")
 
-    def __init__(self, request: Request, seal: _Seal) -> None:
+    def __init__(self, request: Request, at_most: int, seal: _Seal) -> None:
         if not isinstance(seal, _Seal):
             raise TypeError("only the gate admits a request")
-        self._request = request
+        self._request, self._at_most = request, at_most
 
     @property
     def request(self) -> Request:
         return self._request
+
+    @property
+    def at_most(self) -> int:
+        """The input tokens that it was judged by."""
+        return self._at_most
 
 
 def fits(at_most: int, output_cap: int, limits: Limits) -> bool:
@@ -37,4 +42,4 @@ def admit(request: Request, at_most: int, limits: Limits) -> Admitted:
     if not fits(at_most, request.max_output, limits):
         room = limits.room_beside(request.max_output)
         raise DoesNotFitError(f"The request needs {at_most:,} tokens; there is room for {room:,}.")
-    return Admitted(request, _Seal())
+    return Admitted(request, at_most, _Seal())

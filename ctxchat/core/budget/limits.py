@@ -4,7 +4,7 @@ from typing import Literal
 
 from ctxchat.core.messages import Value
 
-LimitSource = Literal["learned", "setting", "server", "table", "assumed"]
+LimitSource = Literal["plan", "learned", "setting", "server", "table", "assumed"]
 
 LARGEST_DEFAULT_RESERVE = 32_000
 
@@ -17,10 +17,12 @@ class Limits(Value, frozen=True):
     max_input: int | None = None
     max_output: int | None = None
     chosen_reserve: int | None = None  # the user's `max_output`
+    max_bytes: int | None = None  # of one request, once a provider has refused more
+    max_images: int | None = None  # likewise
 
     @property
     def reserve(self) -> int:
-        """The output cap that a chat request carries."""
+        """The least that is kept free for the reply to a chat request."""
         wanted = self.chosen_reserve or min(self.window // 8, LARGEST_DEFAULT_RESERVE)
         return min(wanted, self.max_output or wanted)
 
@@ -31,3 +33,10 @@ class Limits(Value, frozen=True):
 
     def room_beside(self, output_cap: int) -> int:
         return min(self.max_input or self.window, self.window - output_cap)
+
+    def cap_beside(self, input_tokens: int) -> int:
+        """The output cap for so much input: what the window has left, unless the user chose one."""
+        # A provider may count more than we do, and refuses if input and cap pass the window.
+        left = self.window - input_tokens * 9 // 8 - 32
+        largest = min(self.chosen_reserve or LARGEST_DEFAULT_RESERVE, self.max_output or left)
+        return max(self.reserve, min(left, largest))

@@ -21,6 +21,7 @@ _METHODS: dict[Method, str] = {
     "estimate": "Estimated, until the provider reports a count",
 }
 _SOURCES = {
+    "plan": "is what your plan allows for one request",
     "learned": "was learned from an overflow",
     "setting": "is your setting",
     "server": "is the server's figure",

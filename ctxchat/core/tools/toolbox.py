@@ -168,6 +168,8 @@ class Toolbox:
         return Context(call, self._settings, self._folder, self._host, self._keys, interrupted)
 
     def _prepare(self, call: ToolCall, offer: Offer) -> Step:
+        if call.problem:
+            raise UsageError(call.problem)
         specs, terms = {spec.name: spec for spec in offer.specs}, offer.terms
         spec = specs.get(call.name)
         if spec and (built_in := BUILT_IN.get(call.name)):

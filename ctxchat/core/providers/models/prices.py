@@ -57,6 +57,14 @@ def listing(model_id: str) -> Listing:
     return Listing(model.context_window, input, output)
 
 
+def first_step(model_id: str) -> int | None:
+    """The size of a prompt above which the model costs more, if there is one."""
+    if not (found := _find(model_id)):
+        return None
+    rates = vars(found[1].get_prices(datetime.now(UTC))).values()
+    return min((tier.start for rate in rates for tier in getattr(rate, "tiers", ())), default=None)
+
+
 @cache
 def _find(model_id: str) -> "tuple[Provider, ModelInfo] | None":
     provider, _, name = model_id.partition("/")
