@@ -8,36 +8,66 @@ from ctxchat import __version__
 from ctxchat.core.errors import UsageError
 
 _USAGE = """\
-ctxchat [OPTIONS]                    the terminal app
-       ctxchat -p TEXT [--json] [OPTIONS]   one turn, or one /command, without it
-       ctxchat sessions [--search TEXT]
-       ctxchat import FILE
-       ctxchat export ID [--format md|json]
-       ctxchat doctor [OPTIONS]"""
+ctxchat [TEXT] [OPTIONS]      the app; like -p where input or output is piped
+       ctxchat -p TEXT [OPTIONS]     one turn, or one /command, without the app
+       ctxchat COMMAND ..."""
 
 _EPILOG = """\
 examples:
-  ctxchat --model ollama/qwen3
-  ctxchat --base-url http://127.0.0.1:8080
-  git diff | ctxchat -p "Review this change"
+  ctxchat -m ollama/qwen3
+  ctxchat "Why does @src/parser.py fail on empty input?"
+  git diff | ctxchat "Review this change"
 
 exit status: 0 done, 1 provider or storage error, 2 wrong usage or settings,
 3 does not fit or /compress failed"""
 
 _SETTING_FLAGS = (
-    ("--model", "[PROVIDER/]NAME", "openai, anthropic, ollama, gemini, openrouter, local, ..."),
+    ("-m --model", "[PROVIDER/]NAME", "openai, anthropic, ollama, gemini, openrouter, local, ..."),
     ("--base-url", "URL", "that provider's address, or any Chat Completions server"),
     ("--context-window", "N", "the model's window, in tokens"),
-    ("--max-output", "N", "the tokens reserved for a reply"),
+    ("--max-output", "N", "the most tokens in a reply"),
+    ("--temperature", "N", "how freely the model samples; 0 is the most predictable"),
 )
+SHELLS = ("bash", "zsh", "fish", "tcsh", "powershell")
+PICK = ""  # what `--resume` holds when it is given no id
 
 
 class _Parser(argparse.ArgumentParser):
+    """Raises our own error where argparse would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The first word decides between a command and the text of a message."""
+    parser, commands = grammar()
+    flags_only = _Parser(prog="ctxchat", allow_abbrev=False, add_help=False)
+    _add_chat_flags(flags_only)
+    split = argv.index("--") if "--" in argv else len(argv)  # What follows is only ever text.
+    args, words = flags_only.parse_known_args(argv[:split])
+    if {"-h", "--help"} & set(words) or words == ["help"]:
+        (commands.get(words[0]) or parser).parse_args(["--help"])
+    if words and words[0] in commands:
+        if args.prompt is not None:
+            parser.error(f"-p does not go with {words[0]}; put the whole text in quotes")
+        args, unknown = parser.parse_known_args(argv)
+        _refuse_flags(unknown, commands[args.command])
+        if unknown:
+            commands[args.command].error("too many arguments; put text with spaces in quotes")
+        return args
+    _refuse_flags(words, parser)
+    _refuse_misspelt_command(words, commands)
+    words += argv[split + 1 :]
+    if words and args.prompt:
+        parser.error("-p takes one argument; put the whole text in quotes")
+    args.command = None
+    args.text = " ".join(words) or args.prompt or ""
+    return args
+
+
+def grammar() -> tuple[_Parser, dict[str, _Parser]]:
+    """The parser of all flags and commands, and each command's own."""
     parser = _Parser(
         prog="ctxchat",
         usage=_USAGE,
@@ -45,23 +75,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         epilog=_EPILOG,
         formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 28, 88),
         allow_abbrev=False,
-        exit_on_error=False,
     )
     _add_chat_flags(parser)
-    commands = _add_commands(parser)
-    try:
-        args, unknown = parser.parse_known_args(argv)
-    except argparse.ArgumentError as error:
-        if error.argument_name != "COMMAND":
-            parser.error(str(error))
-        _refuse(argv, parser, commands)
-    if unknown:
-        _refuse(unknown, commands.get(args.command, parser), commands)
-    if args.command and args.prompt is not None:
-        parser.error(f"-p does not go with {args.command}; put the whole text in quotes")
-    if args.json and args.prompt is None:
-        parser.error("--json goes with -p TEXT")
-    return args
+    return parser, _add_commands(parser)
 
 
 def overrides(args: argparse.Namespace) -> dict[str, object]:
@@ -72,26 +88,44 @@ def overrides(args: argparse.Namespace) -> dict[str, object]:
         if not equals or not key.strip():
             raise UsageError("--set takes KEY=VALUE, such as --set compress.timeout=5.")
         chosen[key.strip()] = value
-    keys = (flag[2:].replace("-", "_") for flag, _, _ in _SETTING_FLAGS)
+    keys = (names.partition("--")[2].replace("-", "_") for names, _, _ in _SETTING_FLAGS)
     return chosen | {key: getattr(args, key) for key in keys if hasattr(args, key)}
 
 
 def _add_chat_flags(parser: _Parser) -> None:
     add = parser.add_argument
     add("--version", action="version", version=f"ctxchat {__version__}", help="show the version")
-    add("-p", dest="prompt", metavar="TEXT", help="piped input is added; -p - takes it alone")
-    add("--json", action="store_true", help="with -p, print one event a line")
+    add(
+        "-p",
+        dest="prompt",
+        nargs="?",
+        const="",
+        metavar="TEXT",
+        help="piped input is added; -p - takes it alone",
+    )
+    add("--json", action="store_true", help="like -p, but print one event a line")
+    add("--schema", metavar="FILE", help="like -p, and the reply must fit this JSON Schema")
+    add("-s", "--system", default="", metavar="TEXT", help="the session's system prompt")
     _add_setting_flags(parser)
-    add("--allow", action="append", default=[], metavar="TOOL", help="run it without asking")
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="TOOL",
+        help="run it without asking; or a pattern, such as 'shell(git log *)'",
+    )
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--continue", dest="latest", action="store_true", help="this folder's latest session")
-    add("--resume", metavar="ID", help="that session")
+    add("-c", "--continue", dest="latest", action="store_true", help="this folder's latest session")
+    add("-r", "--resume", nargs="?", const=PICK, metavar="ID", help="that session, or pick one")
+    add("--no-session", action="store_true", help="store nothing of this chat")
 
 
 def _add_setting_flags(parser: _Parser) -> None:
     # With a default, `doctor` would overwrite what was given before it.
-    for flag, metavar, summary in _SETTING_FLAGS:
-        parser.add_argument(flag, metavar=metavar, help=summary, default=argparse.SUPPRESS)
+    for names, metavar, summary in _SETTING_FLAGS:
+        parser.add_argument(
+            *names.split(), metavar=metavar, help=summary, default=argparse.SUPPRESS
+        )
     parser.add_argument(
         "--set",
         action="append",
@@ -113,28 +147,39 @@ def _add_commands(parser: _Parser) -> dict[str, _Parser]:
         "--search", metavar="TEXT", default="", help="only those that hold this text"
     )
     add("import", "import chats, and print each new session's id").add_argument(
-        "file", metavar="FILE", help="OpenAI chat messages, or a ctxchat, ChatGPT or Claude export"
+        "file", metavar="FILE", help="an export or a session of ctxchat or another client"
     )
     export = add("export", "print a session's whole log")
     export.add_argument("id", metavar="ID", help="a session's id, or its start")
     export.add_argument("--format", type=str.lower, choices=("md", "json"), default="md")
     _add_setting_flags(add("doctor", "say what was found and what is wrong"))
+    add("completions", "print a shell's completion script").add_argument(
+        "shell", type=str.lower, choices=SHELLS
+    )
     return dict(group.choices)
 
 
-def _refuse(words: Sequence[str], parser: _Parser, commands: dict[str, _Parser]) -> NoReturn:
-    """Names a stray flag or command, but never a value, which could be a key."""
-    from ctxchat.core.config.validation import nearest
+def _refuse_flags(words: Sequence[str], parser: _Parser) -> None:
+    """Names a stray flag but never its value, which could be a key."""
+    names = (word.partition("=")[0] for word in words)
+    if stray := next((name for name in names if _looks_like_a_flag(name)), None):
+        from ctxchat.core.config.validation import nearest
 
-    known = parser._option_string_actions
-    flags = (word.partition("=")[0] for word in words if word.startswith("-") and word != "-")
-    if stray := next((flag for flag in flags if flag not in known), None):
-        hint = nearest(stray.lower(), known) or f" See {parser.prog} --help."
-        raise UsageError(f"Unknown flag {stray}.{hint}")
-    if parser in commands.values():
-        parser.error("too many arguments; put text with spaces in quotes")
-    hint = next(filter(None, (nearest(word.lower(), commands) for word in words)), "")
-    raise UsageError(
-        f"Unknown command.{hint or ' The commands are ' + ', '.join(commands) + '.'} "
-        'To ask something, use -p "the whole text in quotes".'
-    )
+        known = (word.strip("[],") for word in parser.format_help().split())
+        hint = nearest(stray.lower(), {word for word in known if word.startswith("--")})
+        raise UsageError(f"Unknown flag {stray}.{hint or f' See {parser.prog} --help.'}")
+
+
+def _looks_like_a_flag(word: str) -> bool:
+    return word.startswith("-") and word.lstrip("-")[:1].isalpha() and len(word.split()) == 1
+
+
+def _refuse_misspelt_command(words: Sequence[str], commands: dict[str, _Parser]) -> None:
+    """A slip such as `ctxchat sesions` should not be sent to a model and paid for."""
+    if len(words) in (1, 2) and words[0].isalpha():
+        import difflib
+
+        if close := difflib.get_close_matches(words[0].lower(), commands, 1, cutoff=0.82):
+            raise UsageError(
+                f"Unknown command. Did you mean {close[0]}? To send it as text, put -- before it."
+            )

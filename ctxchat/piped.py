@@ -1,4 +1,4 @@
-"""Adds piped standard input to the text of `-p`."""
+"""Adds piped standard input to the text of a run without the app."""
 
 import os
 import select
@@ -21,10 +21,13 @@ def with_input(prompt: str, tell: Callable[[str], None]) -> UserInput:
         return UserInput.of(prompt)  # piped text must never become part of a shell command
     alone = prompt == "-"
     piped = _read() if alone or _is_coming(tell) else ""
-    typed, data = (f" {piped}" if is_shell(piped) else piped, "") if alone else (prompt, piped)
-    parts = (UserInput.of(typed), UserInput.of(data, "piped"))
-    if not (given := UserInput.joined(part for part in parts if part.text.strip())):
-        raise UsageError("There is nothing to send. Give -p some text, or pipe it in.")
+    parts = [UserInput.of(prompt), UserInput.of(piped, "piped")]
+    if alone:
+        parts = [UserInput.of(f" {piped}" if is_shell(piped) else piped, "piped_prompt")]
+    if not (given := UserInput.joined(part for part in parts if not part.text.isspace())):
+        raise UsageError(
+            "There is nothing to send, and the app needs a terminal. Give some text, or pipe it in."
+        )
     return given
 
 

@@ -1,4 +1,4 @@
-"""`sessions`, `import`, `export` and `doctor`."""
+"""The commands that run no chat, such as `ctxchat sessions`."""
 
 import argparse
 import sys
@@ -16,6 +16,11 @@ def run(args: argparse.Namespace) -> int:
         from ctxchat import doctor
 
         return doctor.run(flags.overrides(args))
+    if args.command == "completions":
+        import shtab
+
+        print(shtab.complete(flags.grammar()[0], args.shell))
+        return 0
     command = {"sessions": _sessions, "import": _import, "export": _export}[args.command]
     with closing(Store(paths.data_folder())) as store:
         command(store, args)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxchat.core.commands import parse
-from ctxchat.core.config.settings import Settings
+from ctxchat.core.config.settings import RunOptions, Settings
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalRequested, Decision, Event, TextReturned
@@ -39,10 +39,12 @@ class Chat:
         stored: StoredSession,
         *,
         interactive: bool,
+        options: RunOptions | None = None,
     ) -> None:
         self.store = store
         self.interactive = interactive
         self._settings = settings
+        self._options = options or RunOptions()
         self._started_in = folder
         self._first_session = stored
         self._first_folder = stored.working_folder(folder)
@@ -143,7 +145,12 @@ class Chat:
         from ctxchat.core.engine.engine import Engine
 
         engine = Engine(
-            self._settings, self._started_in, self.store, self._events, interactive=self.interactive
+            self._settings,
+            self._options,
+            self._started_in,
+            self.store,
+            self._events,
+            interactive=self.interactive,
         )
         try:
             await engine.start(self._first_session)

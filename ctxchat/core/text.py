@@ -18,6 +18,8 @@ def _symbol(match: re.Match[str]) -> str:
 
 def well_formed(text: str) -> str:
     """The text without lone surrogates, which SQLite, JSON and llama.cpp all refuse."""
+    if text.isascii():
+        return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

@@ -11,8 +11,9 @@ from ctxchat.core.messages import Value
 from ctxchat.core.text import well_formed
 
 # A "pasted_line" is a paste of one line that is shown in full, so it counts as typed.
+# So does a "piped_prompt", which is what `-p -` reads.
 # "quoted" is text that ctxchat put there, such as a handoff, or whose origin was not recorded.
-Origin = Literal["typed", "pasted_line", "pasted", "piped", "quoted"]
+Origin = Literal["typed", "pasted_line", "pasted", "piped", "piped_prompt", "quoted"]
 
 
 class Span(Value, frozen=True, array_like=True):
@@ -30,7 +31,7 @@ class InputPart(Value, frozen=True):
 
     @property
     def is_typed(self) -> bool:
-        return self.origin in ("typed", "pasted_line")
+        return self.origin in ("typed", "pasted_line", "piped_prompt")
 
 
 class UserInput(Value, frozen=True):
@@ -84,6 +85,10 @@ class UserInput(Value, frozen=True):
         """The text up to the first part that is data."""
         ends = (n for n, part in enumerate(self.parts) if not part.is_typed)
         return "".join(part.text for part in self.parts[: next(ends, None)])
+
+    def without_pipes(self) -> "UserInput":
+        kept = tuple(part for part in self.parts if part.origin not in ("piped", "piped_prompt"))
+        return self if len(kept) == len(self.parts) else UserInput(kept).stripped()
 
     def slice(self, start: int, end: int | None = None) -> "UserInput":
         parts, at = [], 0

@@ -52,7 +52,7 @@ async def _serve(chat: Chat, first: UserInput | None, pick: bool) -> None:
             _print_unsaved(chat.unsaved)
     if app.bug:
         raise app.bug
-    if chat.stored.last_seq:
+    if chat.stored.last_seq and chat.store.folder:
         print(f"To go on with this session: ctxchat --resume {chat.stored.id}", file=sys.stderr)
 
 

@@ -48,7 +48,7 @@ def imported(tmp_path, capsys, text="Where is the heron?"):
         ("sesions", "Did you mean sessions?"),
         ("-p two words", "whole text in quotes"),
         ("-p list sessions", "whole text in quotes"),
-        ("--json", "--json goes with -p"),
+        ("--json", "nothing to send"),
         ("--continue --resume x", "not allowed with"),
         ("--set compress.timeot=5", "Did you mean compress.timeout?"),
         ("--set timeout", "KEY=VALUE"),
@@ -57,9 +57,15 @@ def imported(tmp_path, capsys, text="Where is the heron?"):
         ("export nothing", "nothing"),
         ("import absent.json", "absent.json"),
         ("", "needs a terminal"),
+        ("-r -p Hi", "--resume needs an id"),
+        ("--no-session -c Hi", "not allowed with"),
+        ("--temperature hot Hi", "temperature"),
+        ("--schema absent.json Hi", "absent.json"),
+        ("completions dos", "bash"),
     ],
 )
-def test_wrong_usage_is_one_line_and_status_2(capsys, arguments, cause):
+def test_wrong_usage_is_one_line_and_status_2(capsys, monkeypatch, arguments, cause):
+    monkeypatch.setattr(sys, "stdin", None)
     assert cli.main(arguments.split()) == 2
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)

@@ -68,7 +68,7 @@ def kind_of(given: UserInput) -> Literal["message", "command", "shell"]:
     word = _first_word(start[1:])[0]
     is_known = ALIASES.get(word, word) in _BY_NAME
     # A pasted "/health answers 404" is no slip of the fingers.
-    return "command" if is_known or given.parts[0].origin == "typed" else "message"
+    return "command" if is_known or given.parts[0].origin != "pasted_line" else "message"
 
 
 def parse(given: UserInput) -> tuple[Command, UserInput]:

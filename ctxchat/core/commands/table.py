@@ -228,6 +228,11 @@ async def _tools(engine: Engine, argument: UserInput) -> None:
         _print(engine, lines, costs)
 
 
+@command("clear", "", "Start a new session; this one stays stored", holds_input=True)
+async def _clear(engine: Engine, _: UserInput) -> None:
+    await engine.clear()
+
+
 @command("session", "", "Pick or search sessions", read_only=True)
 async def _session(engine: Engine, _: UserInput) -> None:
     if not _opened(engine, "sessions"):

@@ -1,6 +1,6 @@
 """Every setting, with its default and its bounds."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -143,3 +143,10 @@ class Settings(Sampling, frozen=True):
             "timeout": own.compress_timeout,
         }
         return replace(self.compress, **{k: v for k, v in chosen.items() if v is not None})
+
+
+class RunOptions(Struct, frozen=True):
+    """What the command line asks of one run. No settings file can hold these."""
+
+    system: str = ""  # stored with the session as /system would, at its next turn
+    schema: dict[str, Any] | None = None  # a JSON Schema that the final reply must fit

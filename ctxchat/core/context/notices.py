@@ -8,6 +8,7 @@ from ctxchat.core.events import Budget, Category
 from ctxchat.core.text import counted, one_line
 
 WAYS_ON = "Ways on: /compress, /compress offline, /session new."
+_SHORTEN = "Shorten it, or save it and attach it as @file so that the model can read it in parts."
 
 PART_NAMES: dict[Category, str] = {
     "system": "system prompt",
@@ -70,6 +71,12 @@ def why_it_can_never_fit(budget: Budget, at_most: int) -> str:
     return (
         f"Not sent: this message is too long. It takes {about(budget, message)} tokens, "
         f"{about(budget, budget.tokens)} with the system prompt and tools{margin}, and the "
-        f"limit is {budget.room:,} of a {budget.window:,} window. Shorten it, or save it and "
-        "attach it as @file so that the model can read it in parts."
+        f"limit is {budget.room:,} of a {budget.window:,} window. {_SHORTEN}"
+    )
+
+
+def why_it_is_far_too_long(tokens: int, room: int) -> str:
+    return (
+        f"Not sent: this message is too long. It takes roughly {tokens:,} tokens, and the limit is "
+        f"{room:,}. {_SHORTEN}"
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ctxchat.core.config import load
-from ctxchat.core.config.settings import Settings
+from ctxchat.core.config.settings import RunOptions, Settings
 from ctxchat.core.context.model_client import Connection
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import Working
@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 class Connections:
     """Connects to each model when it is first needed, and keeps the settings that chose it."""
 
-    def __init__(self, settings: Settings, events: EventQueue, changes: Signal) -> None:
+    def __init__(
+        self, settings: Settings, options: RunOptions, events: EventQueue, changes: Signal
+    ) -> None:
+        self.options = options
         self._settings = settings
         self._events = events
         self._changes = changes
@@ -112,6 +115,7 @@ class Connections:
 
     async def _connect(self, name: str) -> Connection:
         try:
-            return Connection(await connect(self._settings, name, self._events.emit))
+            provider = await connect(self._settings, name, self._events.emit)
+            return Connection(provider, schema=self.options.schema)
         finally:
             self._events.emit(Working(""))

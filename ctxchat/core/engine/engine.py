@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctxchat.core import entries as e
 from ctxchat.core.budget import encodings
-from ctxchat.core.config.settings import Settings
+from ctxchat.core.config.settings import RunOptions, Settings
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import move_draft
 from ctxchat.core.engine.session import Session
@@ -41,6 +41,7 @@ class Engine:
     def __init__(
         self,
         settings: Settings,
+        options: RunOptions,
         folder: Path,
         store: Store,
         events: EventQueue,
@@ -53,7 +54,7 @@ class Engine:
         self._started_in = folder
         self._store = store
         self._changes = Signal()
-        self._connections = Connections(settings, events, self._changes)
+        self._connections = Connections(settings, options, events, self._changes)
         self._tasks = Tasks(events.fail)
 
     @property
@@ -115,6 +116,12 @@ class Engine:
 
     async def new_session(self) -> None:
         await self._switch_to(await in_thread(self._store.create, self._session.folder))
+
+    async def clear(self) -> None:
+        old = self._session.stored
+        await self.new_session()
+        if old.last_seq:
+            self.events.notice(f"This is a new session. /session resume {old.id} goes back.")
 
     async def resume(self, session_id: str) -> None:
         if await self._whole_id(session_id) == self._session.id:

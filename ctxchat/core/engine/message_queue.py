@@ -111,6 +111,10 @@ class MessageQueue:
         self._unlogged = given
         self._changed()
 
+    def forget_piped(self) -> None:
+        """Piped text that was refused does not become a draft, since its source still has it."""
+        self.hold(self._unlogged.without_pipes())
+
     def release(self) -> None:
         """The running job's text has been logged or used, and is not to come back."""
         self.hold(UserInput())
@@ -207,4 +211,6 @@ def _draft_state(draft: UserInput) -> Mapping[str, str]:
 
 
 def _encoded(texts: list[UserInput]) -> str:
-    return msgspec.json.encode(kept).decode() if (kept := list(filter(None, texts))) else ""
+    """Piped text may be vast, so it is not stored before it is known to fit."""
+    kept = [text for text in map(UserInput.without_pipes, texts) if text]
+    return msgspec.json.encode(kept).decode() if kept else ""

@@ -83,6 +83,7 @@ class Session:
         settings = connections.settings
         self._instructions = Instructions(settings.system, "")
         self._clients: dict[str, ModelClient] = {}  # for "chat" and for "summaries"
+        self._system_to_store = connections.options.system
         self._displays = Tasks(events.fail)
         self._queue = MessageQueue(journal, events, changes, tasks)
         self._tools = ToolRunner(
@@ -176,6 +177,9 @@ class Session:
         if self._connections.current:
             await self._connections.chosen()  # What follows /model is not for the old model.
         await self.tools_ready()
+        system, self._system_to_store = self._system_to_store, ""
+        if system and system != self._journal.view.system:
+            await self._journal.append(e.SystemPromptSet(system))
         await work()
 
     async def stop(self, *, quietly: bool = False) -> None:

@@ -9,12 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
+from ctxchat.core import reply_schema
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.context import intake
 from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import GetClient, ModelClient, SizedPrompt
-from ctxchat.core.context.notices import why_it_can_never_fit
+from ctxchat.core.context.notices import why_it_can_never_fit, why_it_is_far_too_long
 from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.engine import history
 from ctxchat.core.engine.message_queue import MessageQueue
@@ -44,6 +45,7 @@ from ctxchat.core.tools.contract import SteeredError
 from ctxchat.core.user_input import UserInput
 
 _REFUSALS_LEARNED_FROM = 6
+_COUNTED_AT_ONCE = 1 << 17  # characters
 
 
 class _StepsUsedUpError(CtxchatError):
@@ -102,7 +104,10 @@ class TurnRunner:
         )
 
     async def _message_from(self, given: UserInput) -> e.UserMessage:
-        message = await self.build_message(given, await self._client(), self._journal.stored.keep)
+        client = await self._client()
+        if len(text := given.text) > _COUNTED_AT_ONCE:
+            await in_thread(_refuse_if_vast, text, client)
+        message = await self.build_message(given, client, self._journal.stored.keep)
         for notice in filter(None, (attached.notice for attached in message.attachments)):
             self._events.notice(notice, "warning")
         return message
@@ -140,6 +145,8 @@ class TurnRunner:
                 self._compressor.after_reply()
             if not reply.calls:
                 _check_complete(reply)
+                if sized.schema is not None:
+                    await in_thread(reply_schema.check, sized.schema, reply.text)
                 return
             await self._tools.run(reply.calls, sized.prompt.offer)
             if step % self._settings.tools.max_steps == 0:
@@ -176,6 +183,8 @@ class TurnRunner:
             self._changes.notify()
         if reply.stop not in ("done", "length"):  # No call of a refused or broken reply may run.
             reply = replace(reply, calls=(), replay=None)
+        if sized.schema is not None:
+            reply = replace(reply, text=reply_schema.unfenced(reply.text))
         return await live.finish(reply)
 
     async def _receive(self, client: ModelClient, sized: SizedPrompt, live: LiveReply) -> Reply:
@@ -248,6 +257,8 @@ class TurnRunner:
             outcome = _outcome_of(error)
             await self._report(error)
         finally:
+            if outcome == "blocked":
+                self._queue.forget_piped()
             if outcome != "done":
                 self._queue.give_back_all()
             self._events.emit(TurnEnded(outcome, self._journal.stored.id))
@@ -260,6 +271,16 @@ class TurnRunner:
                 self._events.fail_quietly(error.exit_status)
                 return
         self._events.fail(error)
+
+
+def _refuse_if_vast(text: str, client: ModelClient) -> None:
+    """Counting all of a vast text takes seconds, so this stops once the answer is plain."""
+    limits, tokens = client.model.limits, 0
+    for end in range(_COUNTED_AT_ONCE, len(text), _COUNTED_AT_ONCE):
+        tokens += client.cost(text[end - _COUNTED_AT_ONCE : end])
+        if tokens > 2 * limits.window:
+            roughly = round(tokens * len(text) // end, -3)
+            raise DoesNotFitError(why_it_is_far_too_long(roughly, limits.room))
 
 
 def _check_complete(reply: e.AssistantMessage) -> None:
