@@ -103,6 +103,13 @@ class Passage(Value, frozen=True):
     offset: int = 0  # where in that text it starts
 
 
+class Quote(Passage, frozen=True):
+    """A stretch of one of the user's messages that stays verbatim beside a summary."""
+
+    rank: int = 0  # the lowest get room first at the next compression; 0 for a whole message
+    goes_on: bool = False  # the message has more text after it
+
+
 class Recalled(Logged, frozen=True, tag="recalled"):
     """Passages from out of view, added for the user message just before."""
 
@@ -114,7 +121,7 @@ class Digest(Value, frozen=True):
 
     cut: int
     summary: str  # empty if no model has written one
-    said: tuple[Passage, ...] = ()  # the user's own messages, verbatim
+    said: tuple[Quote, ...] = ()  # the user's own words, in order
     details: tuple[str, ...] = ()  # paths, identifiers, numbers and errors the summary dropped
     files_read: tuple[str, ...] = ()
     files_changed: tuple[str, ...] = ()

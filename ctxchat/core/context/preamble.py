@@ -1,9 +1,10 @@
 """What opens a request: the system prompt, the summary of older turns, the pins and the plan."""
 
 from collections.abc import Callable, Iterator
+from itertools import groupby
 
 from ctxchat.core.context.view import View
-from ctxchat.core.entries import Digest, Pinned
+from ctxchat.core.entries import Digest, Pinned, Quote
 from ctxchat.core.errors import UsageError
 from ctxchat.core.messages import Value
 
@@ -29,6 +30,11 @@ def sections(view: View) -> Iterator[tuple[int, str, str]]:
     if view.digest:
         for name, text in _digest(view.digest):
             yield 0, name, text
+        if view.digest.said:
+            yield 0, "your words", "[The user's earlier messages, oldest first]"
+        # Each message is a section of its own, so that /context lists it and can drop it.
+        for seq, quotes in groupby(view.digest.said, lambda quote: quote.seq):
+            yield seq, "your words", f"- {_joined(list(quotes))}"
     for pin in view.pins:
         if not _still_in_view(pin, view):
             yield pin.seq, "pin", f"[Pinned by the user]\n{pin.text}"
@@ -63,9 +69,15 @@ def _digest(digest: Digest) -> Iterator[tuple[str, str]]:
     for name, items in lists.items():
         if items:
             yield name.lower(), f"[{name}] " + " | ".join(items)
-    if digest.said:
-        quoted = "\n".join(f"- {passage.text}" for passage in digest.said)
-        yield "your earlier messages", f"[The user's earlier messages, oldest first]\n{quoted}"
+
+
+def _joined(quotes: list[Quote]) -> str:
+    """What is kept of one message, with an ellipsis wherever some of it is left out."""
+    text, end = "", 0
+    for quote in quotes:
+        text = text + quote.text if quote.offset == end else f"{text.rstrip()} … {quote.text}"
+        end = quote.offset + len(quote.text)
+    return text.strip() + " …" * quotes[-1].goes_on
 
 
 def _still_in_view(pin: Pinned, view: View) -> bool:

@@ -108,9 +108,9 @@ def _compression(entry: e.Compression, is_open: IsOpen) -> list[Piece]:
 
 def _digest(digest: e.Digest, edge: Spans) -> list[Piece]:
     pieces = markdown(digest.summary)
-    said = ", ".join(f"#{passage.seq}" for passage in digest.said)
+    said = list(dict.fromkeys(f"#{quote.seq}" for quote in digest.said))
     kept = {
-        f"{counted(len(digest.said), 'message')} of yours, word for word": said,
+        f"{counted(len(said), 'message')} of yours, word for word": ", ".join(said),
         "Details": ", ".join(digest.details),
         "Files read": ", ".join(digest.files_read),
         "Files changed": ", ".join(digest.files_changed),

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from ctxchat.core import entries as e
 from ctxchat.core.context.compression.details import dropped_details, files_touched, within
-from ctxchat.core.context.compression.retention import keep_own_words
+from ctxchat.core.context.compression.retention import own_words, whole
 from ctxchat.core.context.model_client import SizedPrompt
 from ctxchat.core.context.preamble import protected_tokens
-from ctxchat.core.context.segments import UNSENT, placeholder
+from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.view import View, exchanges, first_seq
 
 # Shares of the room.
@@ -109,16 +109,13 @@ class Cutter:
 
     def _own_words(
         self, earlier: e.Digest, leaving: list[e.MessageEntry], cut: int, free: int
-    ) -> tuple[e.Passage, ...]:
-        messages = list(earlier.said)
-        messages += [_quoted(m) for m in leaving if isinstance(m, e.UserMessage) and m.text]
+    ) -> tuple[e.Quote, ...]:
+        kept = list(earlier.said)
+        messages = [m for m in leaving if isinstance(m, e.UserMessage) and m.text]
         # The latest message is kept whole, outside the share.
-        latest = (messages.pop(),) if messages and self._latest < cut else ()
+        latest: tuple[e.Quote, ...] = ()
+        if self._latest < cut and (messages or kept):
+            latest = (whole(messages.pop()) if messages else kept.pop(),)
         share = int(min(OWN_WORDS * self._room, MOST_OWN_WORDS, free / 2))
         ordinary = int(min(share, self._removable / 4))
-        return keep_own_words(messages, share, ordinary, self._cost) + latest
-
-
-def _quoted(message: e.UserMessage) -> e.Passage:
-    attached = [placeholder(a.name, a.ref, message.seq) for a in message.attachments]
-    return e.Passage(message.seq, message.at, "user", " ".join([message.text, *attached]))
+        return own_words(kept, messages, (), share, ordinary, self._cost) + latest

@@ -76,6 +76,11 @@ def terms(message: str) -> list[Term]:
     return _from_both_ends(list(found.values()))
 
 
+def keywords(text: str) -> list[str]:
+    """The words of substance in a text, in lower case."""
+    return [term.text for term in terms(text)]
+
+
 def looks_back(message: str) -> bool:
     """Whether it says that it is about something from before."""
     return bool(_LOOKING_BACK.search(message[:_READ_AT_EACH_END] + message[-_READ_AT_EACH_END:]))
