@@ -27,6 +27,11 @@ _TAIL = 1_000_000
 _LIVE_SECONDS = 0.1
 _LIVE_LINES = 8
 _LIVE_WIDTH = 400
+_SHELL = (
+    ("powershell", "-NoProfile", "-NonInteractive", "-Command")
+    if sys.platform == "win32"
+    else (shutil.which("bash") or "/bin/sh", "-c", "--")
+)
 _UNATTENDED = {
     "TERM": "dumb",
     "NO_COLOR": "1",
@@ -102,7 +107,7 @@ class Command:
         self._keys = keys
         self._show = show
         self._printed = Printed()
-        self._child = Supervised([*_shell(), line], self._printed.add)
+        self._child = Supervised([*_SHELL, line], self._printed.add)
         self._shown = 0
 
     async def run(self, timeout: float) -> Output:
@@ -145,12 +150,6 @@ class Command:
         if note := " ".join(filter(None, notes)):
             text += "\n" * (text[-1:] not in "\n") + f"[{note}]"
         return Output(text if text.strip() else "(no output)", status)
-
-
-def _shell() -> list[str]:
-    if sys.platform == "win32":
-        return ["powershell", "-NoProfile", "-NonInteractive", "-Command"]
-    return [shutil.which("bash") or "/bin/sh", "-c", "--"]
 
 
 def _survivors(report: Report | None) -> str:
