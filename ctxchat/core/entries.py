@@ -116,15 +116,28 @@ class Recalled(Logged, frozen=True, tag="recalled"):
     passages: tuple[Passage, ...]
 
 
+class Excerpt(Value, frozen=True):
+    """Whole lines of a file that the task is working on, as they stood at a compression."""
+
+    path: str  # relative to the working folder
+    first: int
+    last: int
+    text: str
+
+
 class Digest(Value, frozen=True):
     """What stands in for every message before `cut`."""
 
     cut: int
     summary: str  # empty if no model has written one
     said: tuple[Quote, ...] = ()  # the user's own words, in order
-    details: tuple[str, ...] = ()  # paths, identifiers, numbers and errors the summary dropped
+    details: tuple[str, ...] = ()  # only format 1 has these, and they are no longer sent
     files_read: tuple[str, ...] = ()
     files_changed: tuple[str, ...] = ()
+    standing: tuple[int, ...] = ()  # messages that the summariser named as standing instructions
+    turn: int = 0  # the message that opened the newest turn; from it on, `said` is whole
+    kept: tuple[int, ...] = ()  # large messages of the user's, which stay in view whole
+    excerpts: tuple[Excerpt, ...] = ()  # the working set
 
 
 class Compression(Logged, frozen=True, tag="compression"):
@@ -133,7 +146,7 @@ class Compression(Logged, frozen=True, tag="compression"):
     after: int
     reason: str = ""
     digest: Digest | None = None
-    cleared: tuple[int, ...] = ()  # entries whose output or attachments became placeholders
+    cleared: tuple[int, ...] = ()  # entries whose output, attachments or long arguments left
     recall_from: int = 0  # passages recalled for messages before this one left the view
     tools_narrowed: bool = False
     left: tuple[str, ...] = ()  # what left the view, in words, for its card
@@ -141,6 +154,7 @@ class Compression(Logged, frozen=True, tag="compression"):
     model: str = ""  # the summariser
     usage: Usage = Usage()
     seconds: float = 0.0
+    budget: int = 0  # the working budget at the time
 
 
 class Undone(Logged, frozen=True, tag="undone"):

@@ -60,6 +60,7 @@ class Budget(BaseEvent, frozen=True, tag="budget"):
     room: int
     exact: bool
     parts: dict[Category, int]
+    budget: int  # the working budget, which fill is measured against; at most the room
 
 
 class MeterMoved(BaseEvent, frozen=True, tag="meter"):

@@ -138,7 +138,7 @@ async def test_a_large_result_is_stored_whole_and_read_in_parts_after_a_restart(
     talk.answer = in_turn(Answer(calls=[("shell", {"command": "seq 300000"})]), Answer("Ok."))
     await talk.say("Count.")
     shown = talk.sent()[-1].messages[-1].text
-    assert talk.mock.count(shown) < 7168 / 8 * 1.5
+    assert talk.mock.count(shown) < 7168 / 6 * 1.5
     assert "1\n2\n3\n" in shown
     assert "300000" in shown
     await talk.restart()

@@ -74,7 +74,7 @@ async def test_the_first_run(start):
     [("exact", 3584, True, False), ("full", 7168, True, False), ("over", 9000, False, True)],
 )
 async def test_the_meter(start, name, tokens, exact, flagged):
-    budget = Budget(tokens, 1024, 8192, 7168, exact, {"tools": 600, "messages": tokens - 600})
+    budget = Budget(tokens, 1024, 8192, 7168, exact, {"tools": 600, "messages": tokens - 600}, 7168)
     async with start() as user:
         meter = user.app.main.meter
         meter.reading = MeterMoved(budget, 0.8, assumed=flagged, breaker_open=flagged)

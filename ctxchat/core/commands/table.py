@@ -119,6 +119,17 @@ async def _context(engine: Engine, _: UserInput) -> None:
         engine.events.emit(Reported(as_text(inspection), inspection))
 
 
+@command("budget", "[N|max|reset]", "Show or set how large requests may grow", read_only=True)
+async def _budget(engine: Engine, size: UserInput) -> None:
+    from ctxchat.core.config.validation import tidy
+
+    if size.text.lower() == "reset":
+        engine.session.set_budget(None)
+    elif size:
+        engine.session.set_budget(tidy({"budget": size.text})["budget"])
+    engine.events.emit(await engine.session.budget())
+
+
 @command("compress", "[FOCUS]", "Summarise older turns now", waits=True)
 async def _compress(engine: Engine, focus: UserInput) -> None:
     if not await engine.session.compress(focus.text):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ctxchat.core.messages import Effort as Effort
 
 Tokens = Annotated[int, Meta(ge=16, le=100_000_000)]
+ChosenBudget = Annotated[int, Meta(ge=1000, le=100_000_000)] | Literal["max"]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Trigger = Annotated[float, Meta(ge=0.1, le=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -84,6 +85,7 @@ class ModelSettings(Sampling, frozen=True):
     context_window: Tokens | None = None
     max_output: Tokens | None = None
     effort: Effort | None = None
+    budget: ChosenBudget | None = None
     compress_auto: bool | None = None
     compress_trigger: Trigger | None = None
     compress_timeout: Seconds | None = None
@@ -112,6 +114,7 @@ class Settings(Sampling, frozen=True):
     effort: Effort | None = None
     system: str = ""
     retries: Annotated[int, Meta(ge=0, le=20)] = 4
+    budget: ChosenBudget | None = None
     compress: CompressSettings = CompressSettings()
     recall: RecallSettings = RecallSettings()
     tools: ToolSettings = ToolSettings()
@@ -133,6 +136,9 @@ class Settings(Sampling, frozen=True):
             for name in Sampling.__struct_fields__
             if (value := getattr(section, name)) not in (None, ())
         }
+
+    def budget_for(self, model_id: str) -> ChosenBudget | None:
+        return self.for_model(model_id).budget or self.budget
 
     def compress_for(self, model_id: str) -> CompressSettings:
         """The compression settings, with that model's own laid over them."""

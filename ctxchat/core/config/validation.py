@@ -4,6 +4,7 @@ Names of settings and fixed choices match in any letter case. Names that the use
 model ids, headers and environment variables, are left as they are.
 """
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, MutableMapping
 from typing import Any, Literal, get_args, get_origin
@@ -17,6 +18,7 @@ Table = dict[str, Any]
 Editable = MutableMapping[str, Any]  # a table, or a document that keeps its comments
 Key = tuple[str, ...]
 
+_SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+(?= ?[km]))?) ?([km]?)")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -133,6 +135,8 @@ def _checked(value: Any, kind: Any, key: Key) -> Any:
     except (msgspec.ValidationError, tomllib.TOMLDecodeError) as error:
         choices = _choices(kind)
         problem = f"choose from {', '.join(choices)}" if choices else _in_plain_words(str(error))
+        if "max" in choices:
+            problem = "give a number of tokens from 1,000 up, such as 200000 or 200k, or max"
         raise UsageError(f"Wrong value for {'.'.join(key)}: {problem}.") from None
 
 
@@ -147,7 +151,10 @@ def _from_text(text: str, kind: Any) -> Any:
         return [item.strip() for item in text.split(",") if item.strip()]
     if bool in (kind, *get_args(kind)):
         return _TRUTHS.get(text.lower(), text)
-    return text.lower().replace("_", "")
+    text = text.lower().replace("_", "")
+    if "max" in _choices(kind) and (size := _SIZE.fullmatch(text.replace(",", ""))):
+        return round(float(size[1]) * {"": 1, "k": 1000, "m": 1_000_000}[size[2]])
+    return text
 
 
 def _choices(kind: Any) -> tuple[str, ...]:

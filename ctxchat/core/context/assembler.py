@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ctxchat.core import entries as e
 from ctxchat.core.budget.model import Model
 from ctxchat.core.budget.weights import WeightCache
+from ctxchat.core.budget.working import DEFAULT_BUDGET
 from ctxchat.core.context import preamble
 from ctxchat.core.context.preamble import Instructions
 from ctxchat.core.context.prompt import Prompt, opening, schema_text
@@ -54,7 +55,8 @@ class Assembler:
 
     def tool_terms(self, view: View, model: Model) -> Terms:
         return Terms(
-            room=model.limits.room,
+            # The chosen budget plays no part, since changing it must not change the prefix.
+            room=min(model.limits.room, DEFAULT_BUDGET),
             system_tokens=self._nominal(preamble.system_prompt(view, self._instructions)),
             cost=lambda spec: self._nominal(schema_text(spec)),
             off=view.tools.off,

@@ -71,12 +71,13 @@ def as_text(inspection: Inspection) -> str:
     budget = inspection.budget
     parts = sorted(budget.parts.items(), key=lambda part: -part[1])
     rows = sorted(inspection.rows, key=lambda row: -row.tokens)
+    room = f", room {budget.room:,} (/budget)" if budget.budget < budget.room else ""
     marks = (f"#{p.seq} {p.compression}" for p in inspection.history if p.compression)
     return "\n".join(
         [
-            f"Next request: {about(budget, budget.tokens)} of {budget.room:,} tokens "
-            f"({budget.tokens / budget.room:.0%}). Window {budget.window:,}, "
-            f"reserve {budget.reserve:,}.",
+            f"Next request: {about(budget, budget.tokens)} of {budget.budget:,} tokens "
+            f"({budget.tokens / budget.budget:.0%}). Window {budget.window:,}, "
+            f"reserve {budget.reserve:,}{room}.",
             inspection.method,
             "",
             *(f"{tokens:>9,}  {PART_NAMES[part]}" for part, tokens in parts),

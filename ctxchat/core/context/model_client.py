@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from ctxchat.core.budget import gate
+from ctxchat.core.budget import gate, working
 from ctxchat.core.budget.calibration import Calibration
 from ctxchat.core.budget.counter import Count, TokenCounter
 from ctxchat.core.budget.limits import Limits
 from ctxchat.core.budget.model import Model
 from ctxchat.core.budget.weights import WEIGHT_FORMAT, Weight, weigh
+from ctxchat.core.budget.working import WorkingBudget
+from ctxchat.core.config.settings import ChosenBudget
 from ctxchat.core.context.assembler import Assembler
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.prompt import Prompt
@@ -23,11 +25,14 @@ from ctxchat.core.errors import ContextOverflowError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import Budget
 from ctxchat.core.messages import Effort, Message, Purpose, Reply, Request, Value
+from ctxchat.core.providers.models import prices
 from ctxchat.core.threads import in_thread
 
 if TYPE_CHECKING:
     from ctxchat.core.providers.provider import Provider, Streamed
 
+# The table of prices is slow to load, and no price steps up near a prompt smaller than this.
+_PRICED_FROM = 8000
 # With no draft, the next request is sized with the shortest message that there can be.
 _EMPTY_DRAFT = Segment(UNSENT, "framing", "your next message", Message("user", "."))
 _MAY_BE_CUT = (
@@ -42,6 +47,7 @@ class SizedPrompt(Value, frozen=True):
     prompt: Prompt
     count: Count
     limits: Limits
+    working: WorkingBudget
     calibration: Calibration
     effort: Effort | None
     schema: dict[str, Any] | None = None
@@ -72,6 +78,7 @@ class SizedPrompt(Value, frozen=True):
             room=self.limits.room,
             exact=self.count.method == "server",
             parts={part: tokens for part, tokens in parts.items() if tokens},
+            budget=self.working.tokens,
         )
 
 
@@ -87,13 +94,20 @@ class ModelClient:
     """A session's only way to a model. It learns from what the provider says of each size."""
 
     def __init__(
-        self, connection: Connection, assembler: Assembler, journal: Journal, events: EventQueue
+        self,
+        connection: Connection,
+        assembler: Assembler,
+        journal: Journal,
+        events: EventQueue,
+        chosen_budget: Callable[[str], ChosenBudget | None],
     ) -> None:
         self.connection = connection
         self.assembler = assembler
         self._provider = connection.provider
         self._journal = journal
         self._events = events
+        self._chosen_budget = chosen_budget
+        self._price_step: int | None = None
         self._state_key = f"counter {WEIGHT_FORMAT} {self.model.id} {self.model.address}"
         saved = journal.state(self._state_key)
         self._counter = TokenCounter(saved, known_encoding=bool(self.model.encoding))
@@ -104,6 +118,17 @@ class ModelClient:
     @property
     def model(self) -> Model:
         return self._provider.model
+
+    @property
+    def budget(self) -> int:
+        """The working budget, before any large message raises it."""
+        chosen = self._chosen_budget(self.model.id)
+        return working.plain_budget(self.model.limits, chosen, self._price_step or 0)
+
+    def look_up_price_step(self) -> None:
+        """Blocking."""
+        if self._price_step is None:
+            self._price_step = prices.first_step(self.model.id) or 0
 
     def cost(self, text: str) -> int:
         """The best estimate for a text on its own. Blocking."""
@@ -146,7 +171,15 @@ class ModelClient:
         prompt = self.assembler.assemble(view, self.model)
         if not prompt.segments or prompt.segments[-1].message.role == "assistant":
             prompt = prompt.followed_by([_EMPTY_DRAFT], self.assembler.weights)
+        if prompt.weight.tokens > _PRICED_FROM:
+            self.look_up_price_step()
         return prompt
+
+    def _working_budget(self, prompt: Prompt) -> WorkingBudget:
+        budget, room = self.budget, self.model.limits.room
+        weights = prompt.large_messages(working.large_from(budget)) if budget < room else {}
+        large = {seq: round(self._counter.estimate(weight)) for seq, weight in weights.items()}
+        return working.raised(budget, room, large)
 
     def _counted(self, prompt: Prompt) -> SizedPrompt:
         if exact := self._exact.get(prompt.prefix_hash):
@@ -156,7 +189,13 @@ class ModelClient:
         count = replace(count, at_most=count.at_most + self._schema_margin)
         calibration, chosen = self._counter.calibration, self.connection
         return SizedPrompt(
-            prompt, count, self.model.limits, calibration, chosen.effort, chosen.schema
+            prompt,
+            count,
+            self.model.limits,
+            self._working_budget(prompt),
+            calibration,
+            chosen.effort,
+            chosen.schema,
         )
 
     def _worth_asking(self, sized: SizedPrompt, for_the_gate: bool) -> bool:

@@ -34,6 +34,16 @@ def what_takes_the_space(budget: Budget) -> str:
     return f"The request takes {about(budget, budget.tokens)} of {budget.room:,} tokens: {parts}."
 
 
+def budget_in_words(budget: Budget, plain: int) -> str:
+    """`plain` is the budget before any raise."""
+    raised = f", raised from {plain:,} for what stays whole" if budget.budget > plain else ""
+    whole = "all" if budget.budget == budget.room else "out"
+    return (
+        f"The working budget is {budget.budget:,} tokens{raised}, {whole} of the {budget.room:,} "
+        f"that the window has room for. The next request takes {about(budget, budget.tokens)}."
+    )
+
+
 def what_left(view: View, change: e.Compression) -> tuple[str, ...]:
     after = view.then(change)
     staying = {entry.seq for entry in after.messages}

@@ -51,6 +51,17 @@ class Prompt(Value, frozen=True):
     def prefix_hash(self) -> str:
         return self.prefix_hashes[-1].hex()
 
+    def large_messages(self, least: int) -> dict[int, Weight]:
+        """The user's messages and pins of at least that many tokens, attachments included."""
+        if self.weight.tokens + self.weight.images < least:
+            return {}
+        weights: dict[int, Weight] = {}
+        for segment in self.segments:
+            if segment.label in ("you", "pin") or segment.part == "attachments":
+                so_far = weights.get(segment.seq)
+                weights[segment.seq] = so_far.plus(segment.weight) if so_far else segment.weight
+        return {seq: w for seq, w in weights.items() if w.tokens + w.images >= least}
+
     def followed_by(self, segments: Sequence[Segment], cache: WeightCache) -> "Prompt":
         """The prompt with these segments added and weighed. Blocking."""
         added: list[Segment] = []

@@ -9,8 +9,8 @@ _MOST_CHARACTERS_A_TOKEN = 16  # beyond this, nothing is gained by counting the 
 _NOTE_TOKENS = 45
 
 
-def result_limit(room: int) -> int:
-    return min(room // 8, LARGEST_RESULT)
+def result_limit(budget: int) -> int:
+    return min(budget // 6, LARGEST_RESULT)
 
 
 def shorten(

@@ -10,13 +10,14 @@ from ctxchat.core import entries as e
 from ctxchat.core.attachments import project_instructions
 from ctxchat.core.budget.model import DEFAULT_ENCODING
 from ctxchat.core.budget.weights import WeightCache, weigh
+from ctxchat.core.config.settings import ChosenBudget
 from ctxchat.core.context import preamble
 from ctxchat.core.context.assembler import Assembler
 from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.inspection import Inspection, inspect
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import Connection, ModelClient
-from ctxchat.core.context.notices import about, what_takes_the_space
+from ctxchat.core.context.notices import about, budget_in_words, what_takes_the_space
 from ctxchat.core.context.preamble import Instructions
 from ctxchat.core.context.prompt import schema_text
 from ctxchat.core.engine import history
@@ -37,6 +38,7 @@ from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.user_input import UserInput
 
 NO_SUMMARY = "There is no summary yet. /compress writes one."
+_BUDGET = "budget"  # a key of the side state
 _MOMENT = 0.02  # seconds
 
 
@@ -80,6 +82,7 @@ class Session:
         self.folder = folder
         self._journal, self._connections, self._servers = journal, connections, servers
         self._events, self._tasks, self._interactive = events, tasks, interactive
+        self._changes = changes
         settings = connections.settings
         self._instructions = Instructions(settings.system, "")
         self._clients: dict[str, ModelClient] = {}  # for "chat" and for "summaries"
@@ -355,6 +358,23 @@ class Session:
         sized = await self._meter.read(client, with_draft=self._interactive)
         return await in_thread(inspect, sized, client.assembler.weights, self.stored)
 
+    def set_budget(self, chosen: ChosenBudget | None) -> None:
+        """It stays with the session. None goes back to the setting."""
+        self._journal.set_state(_BUDGET, str(chosen or ""))
+        self._changes.notify()
+
+    async def budget(self) -> Reported:
+        client = await self._chat_client()
+        await in_thread(client.look_up_price_step)
+        budget = (await client.size(self._journal.view, for_the_gate=False)).budget()
+        return Reported(budget_in_words(budget, client.budget), budget)
+
+    def _chosen_budget(self, model_id: str) -> ChosenBudget | None:
+        if self._journal.state(_BUDGET) == "max":
+            return "max"
+        chosen = self._journal.decoded_state(_BUDGET, int)
+        return chosen or self._connections.settings.budget_for(model_id)
+
     async def warn_if_too_large(self) -> None:
         sized = await (await self._chat_client()).size(self._journal.view, for_the_gate=False)
         if not sized.fits:
@@ -395,5 +415,7 @@ class Session:
         if role not in self._clients or self._clients[role].connection != connection:
             weights = WeightCache(self.stored, connection.provider.model.vocabulary)
             assembler = Assembler(weights, self._tools.toolbox, self._instructions)
-            self._clients[role] = ModelClient(connection, assembler, self._journal, self._events)
+            self._clients[role] = ModelClient(
+                connection, assembler, self._journal, self._events, self._chosen_budget
+            )
         return self._clients[role]

@@ -143,7 +143,7 @@ class ToolRunner:
 
     @property
     def _limit(self) -> int:
-        return truncation.result_limit(self._client().model.limits.room)
+        return truncation.result_limit(self._client().budget)
 
     async def _log_result(self, call: ToolCall, output: Output) -> None:
         text, ref = await self._shortened(output.text)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
+from ctxchat.core.budget.working import large_from
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.context.compression import policy
 from ctxchat.core.context.compression.pipeline import Pipeline, Plan
@@ -17,6 +18,7 @@ from ctxchat.core.context.compression.summary import UnusableSummaryError
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import GetClient, ModelClient, SizedPrompt
 from ctxchat.core.context.notices import WAYS_ON, what_takes_the_space
+from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.describe import describe
 from ctxchat.core.errors import CtxchatError, DoesNotFitError, ProviderError, StorageError
 from ctxchat.core.event_queue import EventQueue
@@ -38,7 +40,7 @@ _NEARLY_FULL = (
 
 
 class Compressor:
-    """Keeps a session's next request within the room.
+    """Keeps a session's next request within its budget and its room.
 
     A compression is a task of the session. A turn only waits for it, so Esc cannot cancel it.
     """
@@ -91,6 +93,7 @@ class Compressor:
                 self.start(verdict.start)
                 tried.add(verdict.start)
             if verdict.request == "send":
+                self._say_if_raised(client, sized)
                 return client, sized
             if verdict.request == "hold":
                 raise DoesNotFitError(self._why_held(now, sized))
@@ -156,7 +159,8 @@ class Compressor:
     async def _check_fill(self) -> None:
         client, sized = await self._size(for_the_gate=False)
         if not self._is_serial(client):  # On a shared server, starting early spares no wait.
-            self._growth = self._growth.after(time.monotonic(), sized.count.tokens)
+            tokens = sized.count.tokens - sized.working.held
+            self._growth = self._growth.after(time.monotonic(), tokens)
         if kind := policy.decide(self._situation("after a reply", client, sized)).start:
             self.start(kind)
 
@@ -179,9 +183,10 @@ class Compressor:
         return Situation(
             moment=moment,
             settings=self._settings.compress_for(client.model.id),
-            tokens=sized.count.tokens,
+            tokens=sized.count.tokens - sized.working.held,
             recalled=sized.budget().parts.get("recalled", 0),
-            room=sized.limits.room,
+            held=sized.working.held,
+            budget=sized.working.shared,
             fits=sized.fits,
             growth=self._growth.rate,
             latest_message=view.latest.seq if view.latest else 0,
@@ -194,6 +199,15 @@ class Compressor:
 
     def _is_serial(self, client: ModelClient) -> bool:
         return client.model.local and self._summary_address in ("", client.model.address)
+
+    def _say_if_raised(self, client: ModelClient, sized: SizedPrompt) -> None:
+        budget, raised = client.budget, sized.working.tokens
+        if raised > budget and UNSENT in sized.prompt.large_messages(large_from(budget)):
+            self._events.notice(
+                f"This message is large, so the working budget rises from {budget:,} to "
+                f"{raised:,} tokens to keep it whole. Every request pays for it; "
+                "/drop takes it out."
+            )
 
     def _why_held(self, now: Situation, sized: SizedPrompt) -> str:
         if not now.settings.auto:
@@ -232,7 +246,7 @@ class Compressor:
         self._tokens_before = tokens = sized.count.tokens
         plan = await pipeline.plan()
         worthwhile = plan.gain >= policy.least_gain(
-            kind, tokens, sized.limits.room, fits=sized.fits
+            kind, tokens - sized.working.held, sized.working.shared, fits=sized.fits
         )
         if worthwhile and kind == "offline":
             self._progress("setting older turns aside")

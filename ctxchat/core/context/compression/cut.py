@@ -26,7 +26,7 @@ class Cutter:
     """Shares the room out between the digest and the newest messages of one view."""
 
     def __init__(self, view: View, sized: SizedPrompt, cost: Callable[[str], int]) -> None:
-        self._view, self._cost, self._room = view, cost, sized.limits.room
+        self._view, self._cost, self._room = view, cost, sized.working.shared
         segments = sized.prompt.segments
         self._tokens: dict[int, float] = defaultdict(float)
         for segment, tokens in zip(

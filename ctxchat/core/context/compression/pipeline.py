@@ -155,6 +155,7 @@ class Pipeline:
             after=after.count.tokens,
             reason=reason,
             room=after.limits.room,
+            budget=after.working.shared,
             left=what_left(self._journal.view, change),
         )
 

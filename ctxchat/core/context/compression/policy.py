@@ -12,8 +12,8 @@ Moment = Literal["before a message", "before a request", "after a reply"]
 
 LEAST_GAIN = 100  # tokens; a summary would take about as many
 _LEAST_UNHURRIED_GAIN = 300  # tokens; models overshoot a very low word limit
-_LEAST_AUTO_GAIN = 0.1  # of the room
-_REGROWTH = 0.05  # of the room, before another compression is tried
+_LEAST_AUTO_GAIN = 0.1  # of the budget
+_REGROWTH = 0.05  # of the budget, before another compression is tried
 _EARLIEST = 0.78  # of the trigger, however fast the chat grows
 _UNTIMED_SUMMARY = 10.0  # seconds
 _FAILURES_TO_OPEN = 3
@@ -25,9 +25,10 @@ class Situation(Value, frozen=True, kw_only=True):
 
     moment: Moment
     settings: CompressSettings
-    tokens: int  # of the next request
+    tokens: int  # of the next request, without the large messages that stay whole
     recalled: int  # how many of those are recalled passages
-    room: int
+    held: int  # the tokens of those messages
+    budget: int  # what the working budget leaves beside them
     fits: bool
     growth: float  # tokens a second
     latest_message: int  # the number of the user's latest message
@@ -70,29 +71,29 @@ def _is_due(now: Situation) -> bool:
 
 
 def _is_full(now: Situation) -> bool:
-    """The trigger comes earlier if the room would run out before a summary could finish."""
+    """The trigger comes earlier if the budget would run out before a summary could finish."""
     timed = now.last.seconds if now.last and now.last.state == "success" else 0
-    running_out = now.tokens + now.growth * (timed or _UNTIMED_SUMMARY) > now.room
-    return now.tokens >= now.settings.trigger * now.room * (_EARLIEST if running_out else 1)
+    running_out = now.tokens + now.growth * (timed or _UNTIMED_SUMMARY) > now.budget
+    return now.tokens >= now.settings.trigger * now.budget * (_EARLIEST if running_out else 1)
 
 
 def _is_worth_another(now: Situation) -> bool:
     """A failure is tried again with the next message, and anything else only after growth."""
     last = now.last
-    if last is None or last.room != now.room:
+    if last is None or (last.budget or last.room) != now.budget:
         return True
     # Recall fills some of the room that a compression has just made, which is no growth.
     refill = now.recalled if now.latest_message == last.seq + 1 else 0
-    if now.tokens - refill >= last.after + _REGROWTH * now.room:
+    if now.tokens + now.held - refill >= last.after + _REGROWTH * now.budget:
         return True
     return last.state == "failed" and now.latest_message > last.seq
 
 
-def least_gain(kind: Kind, tokens: int, room: int, *, fits: bool) -> float:
+def least_gain(kind: Kind, tokens: int, budget: int, *, fits: bool) -> float:
     """How many tokens the older turns must free to be worth replacing."""
     if kind == "auto" and fits:
-        return max(LEAST_GAIN, _LEAST_AUTO_GAIN * room)
-    return _LEAST_UNHURRIED_GAIN if kind == "manual" and tokens < room / 2 else LEAST_GAIN
+        return max(LEAST_GAIN, _LEAST_AUTO_GAIN * budget)
+    return _LEAST_UNHURRIED_GAIN if kind == "manual" and tokens < budget / 2 else LEAST_GAIN
 
 
 class Breaker(Value, frozen=True):
