@@ -6,9 +6,12 @@ import tracemalloc
 
 import psutil
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ctxchat.core.events import ToolPrinted
 from ctxchat.core.files.opening import MAX_TEXT_BYTES
+from ctxchat.core.tools.printed import as_on_screen
 from ctxchat.core.tools.toolbox import own_call
 from tests.support.workbench import ESCAPING, call, gone, until
 
@@ -21,6 +24,59 @@ async def test_output_and_exit_status(trusted):
     assert output.status == "error"
     assert await trusted.text("shell", command="true") == "(no output)"
     assert "could not be started" in (await trusted.call("shell", command="a\0b")).text
+
+
+async def test_a_progress_bar_shows_once_and_without_colour(trusted):
+    command = r"for n in $(seq 400); do printf '\r\033[32mcopying\033[0m %d/400' $n; done"
+    assert await trusted.text("shell", command=command) == "copying 400/400"
+
+
+@pytest.mark.parametrize(
+    ("printed", "shown"),
+    [
+        ("\x1b[1;31merror\x1b[m\x1b(B:\tno \r\n", "error:\tno \n"),
+        ("\x1b[01;31m\x1b[Kfound\x1b[m\x1b[K it\n", "found it\n"),
+        ("\x1b]8;;http://a\x1b\\link\x1b]8;;\x1b\\\x1b]0;title\a\x1b[?25l\a", "link"),
+        ("long text\rshort\n", "shorttext\n"),
+        ("long text\rshort    \nlong text\r\x1b[Kshort\r\r\n", "short\nshort\n"),
+        ("wait |\b/\b-\bdone N\bNA\bA_\bx", "wait done NAx"),
+        ("go\na 1%\nb 1%\n\x1b[2A\x1b[2Ka 9%\n\x1b[2Kb 9%\nend", "go\na 9%\nb 9%\nend"),
+        ("a\nb\nc\n\x1b[2F\x1b[Jd\n", "a\nd\n"),
+        ("one\x1b[2K\x1b[1Gtwo\x1b[3C!", "two   !"),
+        ("at \x1b7 1%\x1b899%", "at 99%"),
+        ("before\n\x1b[H\x1b[2J\x1b[3Jfirst\nrun\n\x1bcsecond\n", "before\nsecond\n"),
+        ("\x1b]never ended\nnext\x1b", "never ended\nnext"),
+    ],
+)
+def test_output_is_what_a_terminal_would_show(printed, shown):
+    assert as_on_screen(printed) == shown
+
+
+CODES = ["\x1b", "[", "]", "\r", "\b", "\n", "\a", ";", "2", "999999999", " ", *"ABCDEFGHJKmsu78c"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from([*CODES, "\x1b[", "\x1b["]), max_size=40).map("".join))
+def test_any_output_can_be_shown(printed):
+    shown = as_on_screen(printed)
+    assert not set(shown) & set("\x1b\r\b\a") and len(shown) < 1_001_000
+    assert as_on_screen(shown) == shown
+
+
+async def test_colour_inside_a_key_does_not_reveal_it(trusted, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789abcdef")
+    trusted.write({"notes": "sk-test-0123456789abcdef"})
+    printed = await trusted.text("shell", command="grep --color=always test notes")
+    assert printed == "[OPENAI_API_KEY hidden]\n"
+
+
+async def test_no_command_waits_for_an_editor_or_a_pager(trusted, monkeypatch):
+    for name in ("EDITOR", "VISUAL", "KUBE_EDITOR", "MANPAGER"):
+        monkeypatch.setenv(name, "sleep 300; :")
+    git = "git -c user.name=a -c user.email=a@b -c core.editor='sleep 300; :'"
+    command = f"$EDITOR; $VISUAL; $KUBE_EDITOR; $MANPAGER; git init -q; {git} commit --allow-empty"
+    output = await trusted.call("shell", command=command, timeout=20)
+    assert "No editor can run here" in output.text and output.text.endswith("[Exit status 1.]")
 
 
 async def test_it_has_no_input_and_no_terminal(trusted):

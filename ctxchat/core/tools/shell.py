@@ -14,16 +14,16 @@ from msgspec import Meta
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import ToolPrinted
-from ctxchat.core.files.opening import MAX_TEXT_BYTES
+from ctxchat.core.threads import in_thread, uninterrupted
 from ctxchat.core.tools.approvals import Permit
-from ctxchat.core.tools.arguments import Arguments, Filled
+from ctxchat.core.tools.arguments import Arguments, Filled, about
 from ctxchat.core.tools.contract import Output
+from ctxchat.core.tools.printed import Printed
 from ctxchat.core.tools.processes import Keys, Report, Supervised, supervised, within
 from ctxchat.core.tools.tool import Context, Step, Tool
 
 MOST_PRINTED = 200_000_000  # bytes, after which a command counts as endless
 _LONGEST_TIMEOUT = 3_600
-_TAIL = 1_000_000
 _LIVE_SECONDS = 0.1
 _LIVE_LINES = 8
 _LIVE_WIDTH = 400
@@ -32,11 +32,18 @@ _SHELL = (
     if sys.platform == "win32"
     else (shutil.which("bash") or "/bin/sh", "-c", "--")
 )
+SHELL_NAME = Path(_SHELL[0]).name
+_NO_EDITOR = "echo No editor can run here, so this was left unchanged:"
 _UNATTENDED = {
     "TERM": "dumb",
     "NO_COLOR": "1",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
+    "EDITOR": "true",
+    "VISUAL": "true",
+    # These outrank Git's own settings. A merge goes on with its default message.
+    "GIT_EDITOR": _NO_EDITOR,
+    "GIT_SEQUENCE_EDITOR": _NO_EDITOR,
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",
 }
@@ -46,7 +53,7 @@ class Shell(Arguments, frozen=True):
     """The arguments of `shell`."""
 
     command: Filled
-    timeout: Annotated[float, Meta(ge=0)] = 0
+    timeout: Annotated[float, Meta(ge=0), about("Seconds; raise it for slow commands")] = 0
 
 
 def _prepare(wanted: Shell, context: Context) -> Step:
@@ -64,39 +71,18 @@ async def _perform(wanted: Shell, context: Context) -> Output:
     try:
         return await command.run(seconds)
     except asyncio.CancelledError:
-        context.interrupted(command.interrupted())
+        context.interrupted(await uninterrupted(command.interrupted()))
         raise
 
 
-SHELL = Tool("shell", "Run a command; timeout in seconds", Shell, _prepare, rank=5)
-
-
-class Printed:
-    """A command's output: all of it up to the limit, and beyond that its start and its end."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._head = bytearray()
-        self._tail = bytearray()
-
-    def add(self, data: bytes) -> None:
-        self.size += len(data)
-        free = MAX_TEXT_BYTES - _TAIL - len(self._head)
-        self._head += data[:free]
-        self._tail += data[free:]
-        del self._tail[:-_TAIL]
-
-    def text(self) -> str:
-        lost = self.size - len(self._head) - len(self._tail)
-        gap = f"\n[{lost:,} bytes were not kept]\n" if lost else ""
-        return _decoded(self._head + gap.encode() + self._tail)
-
-    def end(self, size: int) -> str:
-        return _decoded((self._head[-size:] + self._tail[-size:])[-size:])
-
-
-def _decoded(data: bytearray) -> str:
-    return data.decode("utf-8", "replace").replace("\r\n", "\n")
+SHELL = Tool(
+    "shell",
+    "Run a command. Each call starts afresh in the working folder, with no input, terminal or "
+    "editor, and its background jobs end with it",
+    Shell,
+    _prepare,
+    rank=5,
+)
 
 
 class Command:
@@ -106,26 +92,26 @@ class Command:
         self._folder = folder
         self._keys = keys
         self._show = show
-        self._printed = Printed()
+        self._printed = Printed(keys.hide)
         self._child = Supervised([*_SHELL, line], self._printed.add)
         self._shown = 0
 
     async def run(self, timeout: float) -> Output:
-        env = self._keys.environment() | _UNATTENDED
+        env = _unattended(self._keys.environment())
         async with supervised(self._child, self._folder, env):
             stopped = await self._watch(timeout)
         report = self._child.report
         if stopped or report is None:
-            return self._output([stopped, _survivors(report)], "error")
+            return await self._output([stopped, _survivors(report)], "error")
         if report.error:
             raise UsageError(f"The command could not be started: {report.error}.")
         ended = "Its background processes were ended." * report.ended
         notes = [_exit_note(report.status), ended, _survivors(report)]
-        return self._output(notes, "ok" if report.status == 0 else "error")
+        return await self._output(notes, "ok" if report.status == 0 else "error")
 
-    def interrupted(self) -> Output:
+    async def interrupted(self) -> Output:
         notes = ["Cancelled by the user before it finished.", _survivors(self._child.report)]
-        return self._output(notes, "cancelled")
+        return await self._output(notes, "cancelled")
 
     async def _watch(self, timeout: float) -> str:
         """Shows output until the command ends, or says why it has to be stopped."""
@@ -141,15 +127,21 @@ class Command:
     def _show_news(self) -> None:
         if self._printed.size > self._shown:
             self._shown = self._printed.size
-            lines = self._keys.hide(self._printed.end(8_000)).rstrip().split("\n")[-_LIVE_LINES:]
-            # A progress bar redraws its line after a carriage return.
-            self._show("\n".join(line.rpartition("\r")[2][:_LIVE_WIDTH] for line in lines))
+            lines = self._printed.end(8_000).rstrip().split("\n")[-_LIVE_LINES:]
+            self._show("\n".join(line[:_LIVE_WIDTH] for line in lines))
 
-    def _output(self, notes: list[str], status: ResultStatus) -> Output:
-        text = self._keys.hide(self._printed.text())
+    async def _output(self, notes: list[str], status: ResultStatus) -> Output:
+        text = await in_thread(self._printed.text)
         if note := " ".join(filter(None, notes)):
             text += "\n" * (text[-1:] not in "\n") + f"[{note}]"
         return Output(text if text.strip() else "(no output)", status)
+
+
+def _unattended(environment: dict[str, str]) -> dict[str, str]:
+    """Many programs have a variable of their own, such as KUBE_EDITOR or MANPAGER."""
+    editors = {name: "true" for name in environment if name.endswith("EDITOR")}
+    pagers = {name: "cat" for name in environment if name.endswith("PAGER")}
+    return environment | editors | pagers | _UNATTENDED
 
 
 def _survivors(report: Report | None) -> str:
