@@ -36,10 +36,10 @@ def links(text):
         ("Title\n===\n\n***", ["Title", "", "─" * 40]),
         ("- a\n  - b\n    - c\n- d", ["• a", "  ◦ b", "    ▪ c", "• d"]),
         ("- a\n\n- b\n-", ["• a", "", "• b", "•"]),
-        ("9. a\n9. b\n\n   c", ["9. a", "10. b", "", "    c"]),
+        ("9. a\n10. b\n\n    c", ["9. a", "10. b", "", "    c"]),
         ("- [ ] open\n- [x] done\n- [y] no", ["☐ open", "☑ done", "• [y] no"]),
         ("> a\n>\n> > b", ["▎ a", "▎", "▎ ▎ b"]),
-        ("<b>x</b> <!-- y --> &lt;", ["<b>x</b> <!-- y --> <"]),
+        ("<b>x</b> <!-- y --> &lt;", ["<b>x</b> <!-- y --> &lt;"]),
         ("[1]: https://a.example", ["[1]: https://a.example"]),
         (
             "[docs](https://a.example) ![cat](c.png)",
@@ -120,7 +120,7 @@ def test_only_web_links_can_be_opened():
 
 
 def test_entities_cannot_smuggle_controls():
-    assert rows("a&#13;b&#x202e;c \x1b]52;c;x\x07") == ["a␍b\ufffdc ␛]52;c;x␇"]
+    assert rows("[a](b.c&#13;&#x202e;) \x1b]52;c;x\x07") == ["a (b.c␍\ufffd) ␛]52;c;x␇"]
 
 
 @pytest.mark.parametrize("marker", ["> ", "- ", "1. ", "[", "*a ", "!["])

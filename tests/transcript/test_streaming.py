@@ -7,7 +7,7 @@ import pytest
 from ctxchat.ui.transcript import messages, pieces
 from ctxchat.ui.transcript.layout import lay_out
 from ctxchat.ui.transcript.live import StreamingReply
-from ctxchat.ui.transcript.markdown import document
+from ctxchat.ui.transcript.markdown import document, tables
 from ctxchat.ui.transcript.markdown.document import Document
 from ctxchat.ui.transcript.pieces import text_of
 from tests.support.transcripts import ANSWER
@@ -16,6 +16,7 @@ PREFIXES = ["", "", "", "", "- ", "* ", "1. ", "7) ", "> ", "  ", "   ", "    ",
 LINES = [
     *("", "", "text", "more **text**", "# head", "---", "===", "-", "[x] done", "`", "\r", "\xa0"),
     *("```", "```py", "~~~", '"""', "a|b", "|a|b|", "-|-", "|-|:-:|", "|-|", "wider cell|1", "|"),
+    *("$$", "\\[", "\\]", "so $$", "$$ a = b", "100", "- 30", "+ b", "=", ">= 5", "a|b|c|d", "2."),
     "A long sentence. " * 2,
 ]
 
@@ -23,7 +24,7 @@ LINES = [
 def random_markdown(rng):
     lines = []
     for _ in range(rng.randint(1, 9)):
-        prefix = "".join(rng.choices(PREFIXES, k=rng.choice([1, 1, 2])))
+        prefix = "".join(rng.choices(PREFIXES, k=rng.choice([1, 1, 2, 3])))
         pool = rng.sample(LINES, rng.randint(1, 3))
         lines += [prefix + rng.choice(pool) for _ in range(rng.choice([1, 1, 1, 2, 6]))]
     return "\n".join(lines)
@@ -33,7 +34,7 @@ def random_markdown(rng):
 def small_pieces(monkeypatch):
     """Short texts then take the paths that only long ones would."""
     monkeypatch.setattr(pieces, "LIMIT", 16)
-    monkeypatch.setattr(document, "_LONG_LINE", 6)
+    monkeypatch.setattr(tables, "_SECTION", 3)
 
 
 def test_a_typical_answer_at_every_split():
@@ -62,7 +63,11 @@ LONG = {
     "fence in a list": "1. Run:\n   ```\n" + "".join(f"   step number {n}\n" for n in range(1000)),
     "list": "".join(f"1. **item** {n} with some words\n" for n in range(400)),
     "table": "|n|name|\n|-|-|\n" + "".join(f"|{n}|`row` number {n}|\n" for n in range(400)),
-    "paragraph": "".join(f"This is *sentence* {n}. " for n in range(2000)),
+    "nested list": "- Top\n" + "".join(f"  {n}. item\n     > - its detail\n" for n in range(400)),
+    "quote": "".join(f"> Paragraph number {n}.\n>\n" for n in range(600)),
+    "indented code": "".join(f"    value_{n} = compute({n})\n" for n in range(600)),
+    "signs": "|\n" * 10_000,
+    "newlines": "Stuck" + "\n" * 10_000 + "free",
     "lines": "".join(f"12:00 line {n} of a log\n" for n in range(1000)),
     "sections": "".join(f"## Part {n}\n\nSome words.\n\n" for n in range(400)),
 }

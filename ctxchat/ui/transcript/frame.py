@@ -35,6 +35,7 @@ STYLES = {  # Rich style definitions, with the theme's colours in braces
     "heading": "bold {assistant}",
     "link": "underline {link}",
     "inline-code": "{code-inline}",
+    "maths": "{code-type}",
     "code": "on {code-background}",
     "comment": "italic {muted}",
     "keyword": "{code-keyword}",

@@ -51,15 +51,23 @@ def _body(body: p.Body, width: int, coloured: bool) -> list[Line]:
             from ctxchat.ui.transcript.markdown.tables import table_rows
 
             return table_rows(body, width)
-        case p.CodeLabel(language):
-            name = clip([decoration(f" {language}", "code muted")], width - len(COPY.text) - 1)
-            return [Line(_spread(name, COPY, width, "code"), separator="")]
+        case p.CodeLabel(text):
+            return _code_label(text, width)
         case p.Code(text, language):
             return _code(text, language if coloured else "", width)
         case p.Rule():
             return [Line((Span("─" * width, "faint", source="---"),))]
         case _:
             assert_never(body)
+
+
+def _code_label(text: str, width: int) -> list[Line]:
+    rows = wrap([decoration(text, "code muted")], width - len(COPY.text) - 2)
+    ends = [COPY] + [_CODE_EDGE] * (len(rows) - 1)
+    return [
+        Line(_spread((_CODE_EDGE, *row.spans), end, width, "code"), separator="")
+        for row, end in zip(rows, ends, strict=True)
+    ]
 
 
 def _code(text: str, language: str, width: int) -> list[Line]:

@@ -21,34 +21,34 @@ _CODE_PAIRS = (("/*", "*/"), ("<!--", "-->"), ("<script", "</script"), ("<style"
 Run = list[str]
 
 
-class PlainText(Value, frozen=True):
+class PlainText(Value, frozen=True, gc=False):
     """Text shown as it is."""
 
     spans: Spans = ()
     one_row: bool = False
 
 
-class InlineMarkdown(Value, frozen=True):
+class InlineMarkdown(Value, frozen=True, gc=False):
     """Text with inline Markdown."""
 
     text: str
     style: str = ""
 
 
-class CodeLabel(Value, frozen=True):
-    """The row above a code block, with its language and the button that copies it."""
+class CodeLabel(Value, frozen=True, gc=False):
+    """The row above a code block, with the button that copies it."""
 
-    language: str
+    text: str  # what follows the opening fence: the language, and perhaps a file's name
 
 
-class Code(Value, frozen=True):
+class Code(Value, frozen=True, gc=False):
     """Some lines of a code block."""
 
     text: str
     language: str
 
 
-class Columns(Value, frozen=True):
+class Columns(Value, frozen=True, gc=False):
     """What all the rows of one table share."""
 
     titles: tuple[str, ...]
@@ -56,7 +56,7 @@ class Columns(Value, frozen=True):
     widths: tuple[int, ...]  # of the widest cell in each
 
 
-class Cells(Value, frozen=True):
+class Cells(Value, frozen=True, gc=False):
     """One row of a table."""
 
     texts: tuple[str, ...]
@@ -64,14 +64,14 @@ class Cells(Value, frozen=True):
     kind: Literal["head", "first", "later"]
 
 
-class Rule(Value, frozen=True):
+class Rule(Value, frozen=True, gc=False):
     """A horizontal line."""
 
 
 Body = PlainText | InlineMarkdown | CodeLabel | Code | Cells | Rule
 
 
-class Piece(Value, frozen=True):
+class Piece(Value, frozen=True, gc=False):
     """A body with its margins. It is laid out only while in view, and its rows are cached."""
 
     body: Body

@@ -1,18 +1,18 @@
 """Markdown that arrives bit by bit. However it is split, the pieces are those of the whole.
 
-Only a short working copy of the source is parsed again. Finished blocks and list items leave
-it, and so do the finished lines inside a growing fence, table or paragraph. What is nested
-in one list item or quote stays until that ends.
+Only a short working copy of the source is parsed again. Finished blocks and list items leave it,
+at any depth, and so do the finished lines inside a growing fence, table or paragraph.
 """
 
-from markdown_it.token import Token
+import re
+from itertools import groupby
 
 from ctxchat.ui.transcript.lines import Spans
-from ctxchat.ui.transcript.markdown.blocks import BlockWalker, Finished, Restart, has_words
-from ctxchat.ui.transcript.markdown.parser import block_tokens
-from ctxchat.ui.transcript.pieces import INDENT, Piece
+from ctxchat.ui.transcript.markdown.blocks import BlockWalker, Leaf, Opening, Restart
+from ctxchat.ui.transcript.markdown.parser import FORMULA_LINES, block_tokens
+from ctxchat.ui.transcript.pieces import INDENT, Code, Piece
 
-_LONG_LINE = 400
+_MARKER = r"[ \t]*(?:>|[-+*]|\d+[.)])"
 
 
 class Document:
@@ -23,11 +23,10 @@ class Document:
         self.pieces: list[Piece] = []
         self._settled = 0  # how many pieces will never change
         self._source = ""
+        self._start = 0  # how many lines of it only open the containers that it starts in
         self._return = ""  # a carriage return that may be half of a line end
         self._marker = marker
-        self._number: int | None = None  # of the list item that the source starts with
-        self._kept: dict[int, Finished] = {}  # by the block's line in the source
-        self._long_line: list[Token] = []  # the source's tokens, while it ends in a long line
+        self._kept: dict[int, list[Piece]] = {}  # the finished start of the block at each line
         self.feed(text)
 
     def feed(self, text: str) -> None:
@@ -35,55 +34,59 @@ class Document:
         self._return = "\r" if text.endswith("\r") else ""
         if not (text := text.removesuffix("\r")):
             return
-        tokens = self._extended(text) or block_tokens(self._source + text)
-        self._source += text
-        lines = self._source.split("\n")
-        walker = BlockWalker(lines, self._kept, self._marker, self._number)
-        walker.read(tokens)
+        source = self._source + text
+        lines = source.split("\n")
+        walker = BlockWalker(lines, self._start, self._kept, self._marker)
+        walker.read(block_tokens(source))
         self.pieces[self._settled :] = walker.pieces
-        self._shorten(lines, walker)
-        source = "\n".join(lines)
-        is_long = len(lines[-1]) > _LONG_LINE and has_words(lines[-1])
-        self._long_line = tokens if is_long and len(source) == len(self._source) else []
-        self._source = source
-
-    def _extended(self, text: str) -> list[Token]:
-        """More of a long line of prose or code cannot change the structure around it."""
-        tokens = self._long_line
-        last = next((i for i in reversed(range(len(tokens))) if tokens[i].nesting >= 0), None)
-        if last is None or "\n" in text:
-            return []
-        leaf = tokens[last]
-        line = leaf.content.rpartition("\n")[2]
-        if len(line) <= _LONG_LINE or not has_words(line):
-            return []
-        if leaf.type == "fence":
-            leaf.content += text
-        elif leaf.type == "inline" and tokens[last - 1].type == "paragraph_open":
-            spaces = self._source[len(self._source.rstrip()) :]
-            leaf.content += (spaces + text).rstrip()
-        else:
-            return []
-        return tokens
-
-    def _shorten(self, lines: list[str], walker: BlockWalker) -> None:
         restart = next((r for r in reversed(walker.restarts) if _is_certain(r, lines)), None)
+        _drop_blank_lines(lines, walker.last)
         if walker.last:
-            line, leaf = walker.last
-            if leaf.spare and leaf.kept:
-                self._kept[line] = leaf.kept
-                del lines[leaf.spare.start : leaf.spare.stop]
-                if restart and restart.line > line:
-                    restart.line -= len(leaf.spare)
-        if restart and restart.pieces:
-            del lines[: restart.line]
-            self._settled += restart.pieces
-            self._marker, self._number = INDENT, restart.number
-            self._kept = {
-                line - restart.line: kept
-                for line, kept in self._kept.items()
-                if line >= restart.line
-            }
+            self._drop_finished_lines(lines, walker.last, restart)
+        if restart:
+            self._drop_finished_blocks(lines, restart)
+        self._source = "\n".join(lines)
+
+    def _drop_finished_lines(self, lines: list[str], leaf: Leaf, restart: Restart | None) -> None:
+        if leaf.spare:
+            self._kept[leaf.lines.start] = leaf.finished
+            lines[leaf.spare.start : leaf.spare.stop] = leaf.filler
+            if restart and restart.line > leaf.lines.start:
+                restart.line -= len(leaf.spare) - len(leaf.filler)
+
+    def _drop_finished_blocks(self, lines: list[str], restart: Restart) -> None:
+        openers = _openers(lines, restart.inside)
+        lines[: restart.line] = openers
+        self._settled += restart.pieces
+        self._start, self._marker = len(openers), INDENT
+        self._kept = {
+            line - restart.line + len(openers): kept
+            for line, kept in self._kept.items()
+            if line >= restart.line
+        }
+
+
+def _openers(lines: list[str], openings: list[Opening]) -> list[str]:
+    """The lines that open these containers, with an empty heading in place of their text.
+
+    Nothing can continue a heading, so the line after it always starts a block.
+    """
+    openers, quotes = [], 0
+    for line, on_line in groupby(openings, lambda opening: opening.line):
+        opened = list(on_line)
+        markers = re.match(rf"((?:{_MARKER}){{{quotes + len(opened)}}})([ \t]*)", lines[line])
+        assert markers
+        openers.append(markers[1] + (markers[2] if opened[-1].is_filled else " ") + "#")
+        quotes += sum(opening.is_quote for opening in opened)
+    return openers
+
+
+def _drop_blank_lines(lines: list[str], last: Leaf | None) -> None:
+    """A model can get stuck on newlines. Outside code, a few mean the same as any number."""
+    if last and isinstance(last.pieces[-1].body, Code):
+        return
+    while len(lines) > 2 * FORMULA_LINES and not "".join(lines[-2 * FORMULA_LINES :]).strip(" "):
+        del lines[-FORMULA_LINES:-1]
 
 
 def _is_certain(restart: Restart, lines: list[str]) -> bool:
@@ -94,4 +97,4 @@ def _is_certain(restart: Restart, lines: list[str]) -> bool:
     if restart.line + 2 >= len(lines):
         return False
     first, second = lines[restart.line : restart.line + 2]
-    return not (restart.is_item and "|" in first and not second.strip("|:- \t") and "-" in second)
+    return not (restart.is_item and "|" in first and not second.strip(">|:- \t") and "-" in second)

@@ -9,14 +9,18 @@ from markdown_it.token import Token
 from ctxchat.ui.transcript.lines import Span
 from ctxchat.ui.transcript.markdown.parser import inline_tokens
 
-_MARKUP = re.compile(r"[\n\\`*_~\[<&]")
+_MARKUP = re.compile(r"[\n\\`*_~\[$]")
 _ADDRESS = re.compile(r"https?://[!#-&*-;=?-Z^-z~]*(?:\([\w.-]*\)|[\w/=#])", re.ASCII)
 _OPENABLE = re.compile(r"https?://\S+", re.IGNORECASE)
 _STYLES = {"strong_open": "bold", "em_open": "italic", "s_open": "strike", "link_open": "link"}
 
 
+def is_plain(text: str) -> bool:
+    return not _MARKUP.search(text)
+
+
 def inline(text: str, style: str = "") -> list[Span]:
-    if not _MARKUP.search(text):
+    if is_plain(text):
         return list(_with_addresses(text, style))
     return [span for span in _spans(inline_tokens(text), style) if span.text]
 
@@ -29,7 +33,7 @@ def _spans(tokens: list[Token], base: str) -> Iterator[Span]:
                 address = str(token.attrs["href"])
                 label = takewhile(lambda t: t.type != "link_close", tokens[index:])
                 named = address and address != "".join(t.content for t in label)
-                link, after_link = _openable(address), _destination(address if named else "")
+                link, after_link = _openable(address), _destination(token, address if named else "")
             case "link_close":
                 link = ""
                 yield after_link
@@ -37,9 +41,13 @@ def _spans(tokens: list[Token], base: str) -> Iterator[Span]:
                 yield Span("\n")
             case "code_inline":
                 yield Span(token.content, f"{styles[-1]} inline-code", link)
+            case "formula":
+                from ctxchat.ui.transcript.markdown.maths import as_unicode
+
+                yield Span(as_unicode(token.content) or token.markup, f"{styles[-1]} maths", link)
             case "image":
                 yield Span(f"[image: {token.content}]" if token.content else "[image]", "muted")
-                yield _destination(str(token.attrs["src"]))
+                yield _destination(token, str(token.attrs["src"]))
             case _ if link:
                 yield Span(token.content, styles[-1], link)
             case _:
@@ -54,11 +62,12 @@ def _added(style: str, name: str) -> str:
     return style if name in style.split() else f"{style} {name}"
 
 
-def _destination(address: str) -> Span:
+def _destination(token: Token, address: str) -> Span:
     """A link always shows where it leads, since its label can claim anything."""
     if address.startswith("data:"):
         address = "data:…"
-    return Span(address and f" ({address})", "muted", _openable(address))
+    shown = f'{address} "{title}"'.lstrip() if (title := token.attrs.get("title")) else address
+    return Span(shown and f" ({shown})", "muted", _openable(address))
 
 
 def _openable(address: str) -> str:
