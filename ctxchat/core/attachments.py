@@ -1,4 +1,4 @@
-"""The files that go with a message: `@path` mentions and the project's instructions."""
+"""The files that go with a message: its `@path` mentions."""
 
 import os
 import re
@@ -20,10 +20,9 @@ from ctxchat.core.files.versions import content_hash
 from ctxchat.core.messages import Image
 from ctxchat.core.text import well_formed
 
-__all__ = ["attach", "complete_path", "mentions", "project_instructions"]
+__all__ = ["attach", "complete_path", "mentions"]
 
 _MOST_MENTIONS = 500
-_MOST_INSTRUCTIONS = 1_000_000
 _MENTION = re.compile(r"@(?<![A-Za-z0-9_@\\/.]@)(?=([^\s@\0][^\n\0]{0,400}))")
 # Where a path may end: before a space or punctuation, or where Chinese or Japanese goes on.
 _PATH_END = re.compile(
@@ -99,13 +98,3 @@ def _text(path: Path, name: str, data: bytes, redactor: Redactor) -> Attachment:
     seen = Seen(str(path), content_hash(data), 1, line_count(text), whole=True)
     shown = text + encoding.note or "(empty file)"
     return Attachment(name, shown, seen=(seen,), notice=encoding.notice(name))
-
-
-def project_instructions(folder: Path, redactor: Redactor = NO_KEYS) -> str:
-    """The text of AGENTS.md, in any letter case. Raises UsageError if it cannot be read."""
-    for name in sorted(path.name for path in folder.glob("[Aa][Gg][Ee][Nn][Tt][Ss].[Mm][Dd]")):
-        place = locate(name, folder)
-        if place.inside and not place.secret and place.path.is_file():
-            data = read_bytes(place.path, _MOST_INSTRUCTIONS, "Shorten it.")
-            return _text(place.path, name, data, redactor).text.strip() if data else ""
-    return ""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxchat.core.commands import parse
+from ctxchat.core.commands.table import Command, skill_commands
 from ctxchat.core.config.settings import RunOptions, Settings
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.event_queue import EventQueue
@@ -69,6 +70,11 @@ class Chat:
     def folder(self) -> Path:
         """Where the open session works."""
         return self._engine.session.folder if self._engine else self._first_folder
+
+    @property
+    def skills(self) -> list[Command]:
+        """The skills that /NAME starts. There are none until the engine has started."""
+        return skill_commands(self._engine.session.skills if self._engine else ())
 
     @property
     def unsaved(self) -> list[str]:

@@ -3,6 +3,7 @@
 Only what the user typed is an order. Everything else is data, which runs and attaches nothing.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Literal
@@ -14,6 +15,7 @@ from ctxchat.core.text import well_formed
 # So does a "piped_prompt", which is what `-p -` reads.
 # "quoted" is text that ctxchat put there, such as a handoff, or whose origin was not recorded.
 Origin = Literal["typed", "pasted_line", "pasted", "piped", "piped_prompt", "quoted"]
+_SLASH_WORD = re.compile(r"/([\w.-]{1,64})(?:\s|\Z)")
 
 
 class Span(Value, frozen=True, array_like=True):
@@ -89,6 +91,12 @@ class UserInput(Value, frozen=True):
     def without_pipes(self) -> "UserInput":
         kept = tuple(part for part in self.parts if part.origin not in ("piped", "piped_prompt"))
         return self if len(kept) == len(self.parts) else UserInput(kept).stripped()
+
+    @property
+    def slash_word(self) -> str:
+        """The NAME, in lower case, of a typed /NAME at the start. A longer path is none."""
+        match = _SLASH_WORD.match(self.typed_start)
+        return match[1].lower() if match else ""
 
     def slice(self, start: int, end: int | None = None) -> "UserInput":
         parts, at = [], 0

@@ -8,7 +8,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from ctxchat.core import attachments
-from ctxchat.core.attachments import attach, complete_path, mentions, project_instructions
+from ctxchat.core.attachments import attach, complete_path, mentions
 from ctxchat.core.budget.images import image_tokens
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files import completion
@@ -182,14 +182,3 @@ def test_completion_walks_a_little_at_each_key_and_only_once(bench, monkeypatch)
     bench.write({f"d{n}/file": "" for n in range(3)})
     monkeypatch.setattr(completion, "_WALK_SECONDS", -1)
     assert [len(complete_path("file", bench.folder)) for _ in range(5)] == [1, 2, 3, 3, 3]
-
-
-def test_project_instructions(bench):
-    assert project_instructions(bench.folder) == ""
-    bench.write({"../outside": "secret", ".env": "secret", "CLAUDE.md": "Be brief."})
-    for target, expected in {"../outside": "", ".env": "", "CLAUDE.md": "Be brief."}.items():
-        (bench.folder / "AGENTS.md").symlink_to(target)
-        assert project_instructions(bench.folder) == expected
-        (bench.folder / "AGENTS.md").unlink()
-    bench.write({"agents.md": "Soyez brèves.\r\nMerci.\r\n".encode("utf-16")})
-    assert project_instructions(bench.folder) == "Soyez brèves.\nMerci."

@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from ctxchat.core.commands.table import COMMANDS, HANDLERS, Command
+from ctxchat.core.commands.table import ALIASES, COMMANDS, HANDLERS, Command, is_built_in
 from ctxchat.core.errors import CtxchatError, UsageError
 from ctxchat.core.user_input import UserInput
+
+__all__ = ["ALIASES", "dispatch", "is_shell", "kind_of", "parse"]
 
 if TYPE_CHECKING:
     from ctxchat.core.engine.engine import Engine
@@ -16,11 +18,12 @@ if TYPE_CHECKING:
 # A path such as /usr/bin opens an ordinary message.
 _COMMAND = re.compile(r"/(?:[A-Za-z-]*|[^\w\s/*][^\s/]?)(?:\s|\Z)")
 _BY_NAME = {command.name: command for command in COMMANDS}
-ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "sessions": "session"}
 
 
 async def dispatch(engine: "Engine", given: UserInput, *, after_turn: bool = False) -> None:
-    match kind_of(given):
+    name = given.slash_word
+    is_skill = name and not is_built_in(name) and await engine.session.has_skill(name)
+    match "message" if is_skill else kind_of(given):
         case "message" if after_turn:
             engine.session.send(given)
         case "message":
@@ -65,8 +68,7 @@ def kind_of(given: UserInput) -> Literal["message", "command", "shell"]:
         return "shell"
     if not _COMMAND.match(start):
         return "message"
-    word = _first_word(start[1:])[0]
-    is_known = ALIASES.get(word, word) in _BY_NAME
+    is_known = is_built_in(_first_word(start[1:])[0])
     # A pasted "/health answers 404" is no slip of the fingers.
     return "command" if is_known or given.parts[0].origin != "pasted_line" else "message"
 

@@ -8,7 +8,7 @@ file, so whatever is slow to import is imported inside a handler.
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, get_args
 
@@ -21,6 +21,7 @@ from ctxchat.core.user_input import UserInput
 
 if TYPE_CHECKING:
     from ctxchat.core.engine.engine import Engine
+    from ctxchat.core.instructions import Skill
 
 Handler = Callable[["Engine", UserInput], Awaitable[None]]
 
@@ -50,6 +51,7 @@ class Command(Value, frozen=True):
 
 COMMANDS: list[Command] = []
 HANDLERS: dict[str, Handler] = {}
+ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "sessions": "session"}
 
 
 def command(name: str, arguments: str, summary: str, **flags: bool) -> Callable[[Handler], Handler]:
@@ -59,6 +61,16 @@ def command(name: str, arguments: str, summary: str, **flags: bool) -> Callable[
         return handler
 
     return declare
+
+
+def is_built_in(name: str) -> bool:
+    return ALIASES.get(name, name) in HANDLERS
+
+
+def skill_commands(skills: Iterable[Skill]) -> list[Command]:
+    """For /help and completion. A skill never takes the place of a built-in command."""
+    usable = (skill for skill in skills if not is_built_in(skill.name))
+    return [Command(skill.name, "[TEXT]", one_line(skill.description, 200)) for skill in usable]
 
 
 def _number(word: str) -> int:
@@ -86,7 +98,8 @@ async def _only_in_the_app(screen: Screen, engine: Engine, argument: UserInput) 
 @command("help", "", "Show commands and keys", read_only=True)
 async def _help(engine: Engine, _: UserInput) -> None:
     if not _opened(engine, "help"):
-        _print(engine, [f"{each.usage:<28}{each.summary}" for each in COMMANDS], COMMANDS)
+        every = [*COMMANDS, *skill_commands(engine.session.skills)]
+        _print(engine, [f"{each.usage:<27} {each.summary}" for each in every], every)
 
 
 @command("model", "[NAME]", "Choose a model", read_only=True)

@@ -9,9 +9,9 @@ from ctxchat.core.budget.model import Model
 from ctxchat.core.budget.weights import WeightCache
 from ctxchat.core.budget.working import DEFAULT_BUDGET
 from ctxchat.core.context import preamble
-from ctxchat.core.context.preamble import Instructions
 from ctxchat.core.context.prompt import Prompt, opening, schema_text
 from ctxchat.core.context.segments import UNSENT, Renderer, Segment
+from ctxchat.core.context.system_prompt import Briefing, skills_notice, system_prompt
 from ctxchat.core.context.view import View, exchanges, pair_up
 from ctxchat.core.messages import Message, ToolSpec, Value
 from ctxchat.core.tools.contract import Offer, Terms
@@ -34,10 +34,10 @@ class _Prefix(Value, frozen=True):
 class Assembler:
     """Turns views of one session into prompts."""
 
-    def __init__(self, weights: WeightCache, toolbox: Toolbox, instructions: Instructions) -> None:
+    def __init__(self, weights: WeightCache, toolbox: Toolbox, briefing: Briefing) -> None:
         self.weights = weights
         self._toolbox = toolbox
-        self._instructions = instructions
+        self._briefing = briefing
         self._prefixes: tuple[_Prefix, ...] = ()  # the most recently used first
         self._nominal = lru_cache(maxsize=2048)(self._nominal_tokens)
 
@@ -57,17 +57,21 @@ class Assembler:
         return Terms(
             # The chosen budget plays no part, since changing it must not change the prefix.
             room=min(model.limits.room, DEFAULT_BUDGET),
-            system_tokens=self._nominal(preamble.system_prompt(view, self._instructions)),
+            system_tokens=self._nominal(self._system(view, model)),
             cost=lambda spec: self._nominal(schema_text(spec)),
             off=view.tools.off,
             loaded=view.tools.loaded,
             narrowed=view.narrowed,
         )
 
+    def _system(self, view: View, model: Model) -> str:
+        return self._toolbox.redactor.hide(system_prompt(view, self._briefing, model))
+
     def _offer(self, view: View, model: Model) -> Offer:
         offer = self._toolbox.offer(self.tool_terms(view, model))
         if model.tools:
-            return offer
+            skills = skills_notice(self._briefing, model)
+            return replace(offer, notice=f"{offer.notice} {skills}".strip())
         return replace(
             offer, specs=(), notice=f"{model.id} takes no tools, so it chats without them."
         )
@@ -77,7 +81,7 @@ class Assembler:
         return round(self.weights.weigh(text).tokens * _SMALL_VOCABULARY)
 
     def _longest_prefix(self, view: View, model: Model, offer: Offer) -> _Prefix:
-        system = preamble.system_prompt(view, self._instructions)
+        system = self._system(view, model)
         # These fields of a view change nothing before its messages.
         head = replace(view, messages=(), plan="", undoable=0, last_attempt=None)
         made_for = (head, model, system, offer.specs)

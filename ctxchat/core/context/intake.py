@@ -14,6 +14,7 @@ from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.truncation import shorten
 from ctxchat.core.context.view import View
 from ctxchat.core.files.redaction import Redactor
+from ctxchat.core.instructions import invoked_skill, skill_attachment
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
@@ -32,6 +33,8 @@ def user_message(
     """This reads the files that the typed parts mention, so it runs in a thread."""
     paths = attachments.mentions(given.typed, folder)
     files = [attachments.attach(path, folder, redactor) for path in paths]
+    if skill := invoked_skill(given, folder):
+        files.insert(0, skill_attachment(skill, given, redactor))
     free = int(client.model.limits.room * ATTACHED_SHARE)
     fitted = {}
     # The smallest first, so that what they leave of their share goes to the larger ones.

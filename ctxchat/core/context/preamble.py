@@ -1,4 +1,4 @@
-"""What opens a request: the system prompt, the summary of older turns, the pins and the plan."""
+"""What follows the system prompt: the summary of older turns, the pins and the plan."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -6,23 +6,9 @@ from itertools import groupby
 from ctxchat.core.context.view import View
 from ctxchat.core.entries import Digest, Pinned, Quote
 from ctxchat.core.errors import UsageError
-from ctxchat.core.messages import Value
 
-DEFAULT_SYSTEM = "You are a helpful assistant in a terminal. Be direct and concise."
 # Without a bound on what is kept verbatim for good, compression could not keep up.
 PROTECTED_SHARE = 1 / 3  # of the room
-
-
-class Instructions(Value, frozen=True):
-    """The parts of the system prompt that do not come from the log."""
-
-    configured: str
-    project: str
-
-
-def system_prompt(view: View, instructions: Instructions) -> str:
-    own, project = view.system or instructions.configured or DEFAULT_SYSTEM, instructions.project
-    return f"{own}\n\nProject instructions (AGENTS.md):\n{project}" if project.strip() else own
 
 
 def sections(view: View) -> Iterator[tuple[int, str, str]]:

@@ -11,6 +11,7 @@ from ctxchat.core.budget.images import image_tokens
 from ctxchat.core.budget.model import Model
 from ctxchat.core.budget.weights import Weight
 from ctxchat.core.context.recall.text import render_passages
+from ctxchat.core.context.system_prompt import date_note
 from ctxchat.core.context.view import View, pair_up
 from ctxchat.core.events import Category
 from ctxchat.core.messages import Image, Message, ToolCall, Value
@@ -66,6 +67,8 @@ class Renderer:
                     pass  # sent with its call; without one, no provider takes it
 
     def _question(self, entry: e.UserMessage) -> Iterator[Segment]:
+        if note := date_note(entry, self._view):
+            yield Segment(entry.seq, "framing", "date", Message("user", note))
         if entry.steers:
             yield Segment(entry.seq, "framing", "steering", _STEERING)
         for attached in entry.attachments:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxchat.core import entries as e
-from ctxchat.core.attachments import project_instructions
 from ctxchat.core.budget.model import DEFAULT_ENCODING
 from ctxchat.core.budget.weights import WeightCache, weigh
 from ctxchat.core.config.settings import ChosenBudget
@@ -18,8 +19,8 @@ from ctxchat.core.context.inspection import Inspection, inspect
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import Connection, ModelClient
 from ctxchat.core.context.notices import about, budget_in_words, what_takes_the_space
-from ctxchat.core.context.preamble import Instructions
 from ctxchat.core.context.prompt import schema_text
+from ctxchat.core.context.system_prompt import Briefing, system_prompt
 from ctxchat.core.engine import history
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import MessageQueue, Work
@@ -30,6 +31,7 @@ from ctxchat.core.engine.turn import TurnRunner
 from ctxchat.core.errors import CtxchatError, UsageError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalRequested, Decision, Reported, TextReturned
+from ctxchat.core.instructions import Skill, find_instructions
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.tasks import Signal, Tasks
 from ctxchat.core.threads import in_thread
@@ -84,7 +86,8 @@ class Session:
         self._events, self._tasks, self._interactive = events, tasks, interactive
         self._changes = changes
         settings = connections.settings
-        self._instructions = Instructions(settings.system, "")
+        self.skills: tuple[Skill, ...] = ()
+        self._briefing = Briefing(settings.system, folder, settings.tools.enabled)
         self._clients: dict[str, ModelClient] = {}  # for "chat" and for "summaries"
         self._system_to_store = connections.options.system
         self._displays = Tasks(events.fail)
@@ -313,7 +316,14 @@ class Session:
     # What else a request holds
 
     def system_prompt(self) -> str:
-        return preamble.system_prompt(self._journal.view, self._instructions)
+        model = client.model if (client := self._connected_client()) else None
+        prompt = system_prompt(self._journal.view, self._briefing, model)
+        return self._tools.toolbox.redactor.hide(prompt)
+
+    async def has_skill(self, name: str) -> bool:
+        """Looks afresh, so that a skill works as soon as it is written."""
+        self.skills = (await in_thread(find_instructions, self.folder)).skills
+        return any(skill.name == name for skill in self.skills)
 
     async def set_system_prompt(self, text: str) -> None:
         """An empty text goes back to the default."""
@@ -392,13 +402,10 @@ class Session:
             self._events.notice(notice)
 
     async def _read_instructions(self) -> None:
-        toolbox = self._tools.toolbox
-        try:
-            project = await in_thread(lambda: project_instructions(self.folder, toolbox.redactor))
-        except CtxchatError as error:
-            self._events.notice(str(error), "warning")
-        else:
-            self._instructions = Instructions(self._instructions.configured, project)
+        found = await in_thread(find_instructions, self.folder)
+        self._briefing, self.skills = replace(self._briefing, instructions=found), found.skills
+        for problem in found.problems:
+            self._events.notice(problem, "warning")
 
     async def _chat_client(self) -> ModelClient:
         return self._client_for(await self._connections.chat())
@@ -414,7 +421,7 @@ class Session:
         role = "chat" if connection == self._connections.current else "summaries"
         if role not in self._clients or self._clients[role].connection != connection:
             weights = WeightCache(self.stored, connection.provider.model.vocabulary)
-            assembler = Assembler(weights, self._tools.toolbox, self._instructions)
+            assembler = Assembler(weights, self._tools.toolbox, self._briefing)
             self._clients[role] = ModelClient(
                 connection, assembler, self._journal, self._events, self._chosen_budget
             )

@@ -32,7 +32,7 @@ from ctxchat.core.tools.contract import (
 from ctxchat.core.tools.mcp.catalog import McpTool
 from ctxchat.core.tools.mcp.loading import LOADER, LoadTools, load
 from ctxchat.core.tools.mcp.server import McpServers
-from ctxchat.core.tools.offering import make_offer
+from ctxchat.core.tools.offering import built_in_specs, make_offer
 from ctxchat.core.tools.processes import Keys
 from ctxchat.core.tools.shell import SHELL, Shell
 from ctxchat.core.tools.tool import Context, Step
@@ -93,7 +93,7 @@ class Toolbox:
             state = "on" if spec.name in offered else state
             return ToolCost(spec.name, server, cost(spec), state, problem)
 
-        rows = [row(tool.spec) for tool in BUILT_IN.values()]
+        rows = [row(spec) for spec in built_in_specs(terms)]
         rows += [row(offered[LOADER])] if LOADER in offered else []
         for name, server in self._servers.by_name.items():
             own = [row(tool.spec, name, server.problem) for tool in server.tools]
