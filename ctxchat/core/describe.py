@@ -3,7 +3,7 @@
 from typing import assert_never
 
 from ctxchat.core import entries as e
-from ctxchat.core.text import counted, one_line
+from ctxchat.core.text import counted, listed, one_line
 
 HEADLINES: dict[e.Outcome, str] = {
     "success": "Compression succeeded",
@@ -18,6 +18,8 @@ def describe(entry: e.Change | e.Recalled | e.Note) -> str:
             return _compression(entry)
         case e.Recalled():
             return f"recalled {counted(len(entry.passages), 'passage')}"
+        case e.Undone(redo=True):
+            return f"Brought back what #{entry.target} undid.{_files(entry.restored)}"
         case e.Undone():
             return f"Undid #{entry.target}"
         case e.SummaryEdited():
@@ -29,10 +31,7 @@ def describe(entry: e.Change | e.Recalled | e.Note) -> str:
         case e.Dropped():
             return "Dropped from view: " + ", ".join(f"#{seq}" for seq in entry.targets)
         case e.Rewound():
-            return (
-                f"Went back to before #{entry.target}. "
-                f"/session fork {entry.seq - 1} continues the old branch."
-            )
+            return _rewound(entry)
         case e.PlanUpdated():
             return "Updated the plan"
         case e.SystemPromptSet():
@@ -45,6 +44,24 @@ def describe(entry: e.Change | e.Recalled | e.Note) -> str:
             return entry.text
         case _:
             assert_never(entry)
+
+
+def _rewound(entry: e.Rewound) -> str:
+    kept = f" Still changed: {listed(entry.kept)}." if entry.kept else ""
+    if entry.undo:
+        return f"Undid everything from #{entry.target} on.{_files(entry.restored)}{kept}"
+    return (
+        f"Went back to before #{entry.target}. "
+        f"/session fork {entry.seq - 1} continues the old branch.{kept}"
+    )
+
+
+def _files(changes: tuple[e.FileChange, ...]) -> str:
+    groups = {
+        "Restored": [f"{change.name} ({change.tally})" for change in changes if change.after],
+        "Removed": [change.name for change in changes if not change.after],
+    }
+    return "".join(f" {verb} {listed(names)}." for verb, names in groups.items() if names)
 
 
 def _compression(entry: e.Compression) -> str:

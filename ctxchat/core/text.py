@@ -1,6 +1,7 @@
 """Keeps untrusted text from acting on a terminal or breaking an encoder."""
 
 import re
+from collections.abc import Sequence
 from os.path import commonprefix
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -42,3 +43,9 @@ def shared_ends(one: str, other: str) -> tuple[int, int]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    """The names with commas between them, and a count in place of those past `most`."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

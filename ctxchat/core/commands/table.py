@@ -212,6 +212,21 @@ async def _drop_undo(engine: Engine, _: UserInput) -> None:
     await engine.session.undo_drop()
 
 
+@command("diff", "", "Show what this session changed in files", read_only=True)
+async def _diff(engine: Engine, _: UserInput) -> None:
+    engine.events.emit(await engine.session.diff())
+
+
+@command("undo", "", "Take back the last turn, with its changes to files", waits=True)
+async def _undo(engine: Engine, _: UserInput) -> None:
+    await engine.session.undo()
+
+
+@command("redo", "", "Bring back what the last /undo took", waits=True)
+async def _redo(engine: Engine, _: UserInput) -> None:
+    await engine.session.redo()
+
+
 @command("retry", "", "Answer the last message again", waits=True)
 async def _retry(engine: Engine, _: UserInput) -> None:
     await engine.session.retry()

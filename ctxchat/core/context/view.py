@@ -155,14 +155,22 @@ def drops_in_force(session: StoredSession) -> list[e.Dropped]:
     return [change for change in changes if isinstance(change, e.Dropped)]
 
 
+def rewinds_in_force(session: StoredSession) -> list[e.Rewound]:
+    """The steps back that no redo has reversed, oldest first."""
+    changes = _in_force(session.entries(kinds=(e.Rewound, e.Undone)))
+    return [change for change in changes if isinstance(change, e.Rewound)]
+
+
 def _in_force(changes: list[e.Entry]) -> list[e.Entry]:
     """Without what was undone, and what belongs to an old branch."""
     kept: list[e.Entry] = []
     of_the_branch = e.Compression | e.SummaryEdited | e.PlanUpdated
-    for change in changes:
-        if isinstance(change, e.Undone):
+    redone = {c.target for c in changes if isinstance(c, e.Undone) and c.redo}
+    for change in (change for change in changes if change.seq not in redone):
+        if isinstance(change, e.Undone) and not change.redo:
             kept = _without_undone(kept, change.target)
-        elif isinstance(change, e.Rewound):
+        elif isinstance(change, e.Rewound | e.Undone):
+            # A redo abandons a branch too: a summary written since the undo lacks the turn.
             kept = [c for c in kept if c.seq < change.target or not isinstance(c, of_the_branch)]
         kept.append(change)
     return kept

@@ -28,6 +28,7 @@ from ctxchat.core.engine.meter import Meter, StatusLine
 from ctxchat.core.engine.reply import recover_reply
 from ctxchat.core.engine.tool_runner import ToolRunner
 from ctxchat.core.engine.turn import TurnRunner
+from ctxchat.core.engine.undo import Undo
 from ctxchat.core.errors import CtxchatError, UsageError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalRequested, Decision, Reported, TextReturned
@@ -105,6 +106,7 @@ class Session:
         self._compressor = Compressor(
             journal, events, tasks, settings, self._chat_client, self._summary_client
         )
+        self._undo = Undo(journal, events, self._tools, self._compressor)
         self._turns = TurnRunner(
             journal,
             events,
@@ -132,6 +134,7 @@ class Session:
         """Settles whatever a crash left half done, and starts the displays."""
         self._queue.recover()
         try:
+            await self._undo.recover()
             await recover_reply(self._journal)
             await self._tools.close_open_calls()
             await self._compressor.recover()
@@ -312,6 +315,17 @@ class Session:
 
     async def edit(self, given: UserInput, seq: int | None = None) -> None:
         await self._turns.send(given, replacing=(await self.own_message(seq)).seq)
+
+    async def undo(self) -> None:
+        """Takes back the last turn, with the files that its tools changed."""
+        await self._undo.undo()
+
+    async def redo(self) -> None:
+        await self._undo.redo()
+
+    async def diff(self) -> Reported:
+        toolbox = self._tools.toolbox
+        return await in_thread(lambda: self._tools.changes.report(toolbox.redactor))
 
     # What else a request holds
 

@@ -40,7 +40,7 @@ class ToolRunner:
         self.toolbox = Toolbox(settings, folder, servers, self)
         self._journal, self._events, self._client, self._can_ask = journal, events, client, can_ask
         self._queue = queue
-        self._changes = ChangeLog(journal)
+        self.changes = ChangeLog(journal)
         self._asking: list[tuple[ApprovalRequested, asyncio.Future[Decision]]] = []
 
     async def run(self, calls: Sequence[ToolCall], offer: Offer) -> None:
@@ -133,7 +133,7 @@ class ToolRunner:
         return await in_thread(truncation.fitting_page, page, self._limit, self._client().cost)
 
     async def keep_versions(self, change: e.FileChange, before: bytes, after: bytes) -> None:
-        await self._changes.announce(change, before, after)
+        await self.changes.announce(change, before, after)
 
     def seen(self, path: str) -> list[e.Seen]:
         return self._journal.seen(path)
@@ -150,7 +150,7 @@ class ToolRunner:
         result = e.ToolResult(
             call, text, output.status, output.images, ref, output.seen, output.change
         )
-        await self._journal.append(result, state=self._changes.state_once_logged())
+        await self._journal.append(result, state=self.changes.state_once_logged())
 
     async def _shortened(self, text: str) -> tuple[str, str]:
         """What a tool has done must reach the log, so Esc does not interrupt this."""

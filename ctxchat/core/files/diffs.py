@@ -87,13 +87,13 @@ def _compared(old: Sequence[str], new: Sequence[str], block: Block) -> Iterator[
             yield from _compared(old, new, _trimmed(old, new, part))
 
 
-def unified_diff(before: str, after: str, name: str) -> str:
+def unified_diff(before: str, after: str, name: str, new_name: str = "") -> str:
     old, new = split_lines(before), split_lines(after)
     lines = (line for hunk in _hunks(differences(old, new)) for line in _shown(hunk, old, new))
     body = "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )
-    return f"--- {name}\n+++ {name}\n" + (body or "(no difference in the text)\n")
+    return f"--- {name}\n+++ {new_name or name}\n" + (body or "(no difference in the text)\n")
 
 
 def tally(diff: str) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from pathlib import Path
 # What makes replacement impossible, though the file itself can be written: a folder that is not
 # ours to write in, an owner or attribute that is not ours to give, or a file that is a mount point.
 _CANNOT_REPLACE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EINVAL, errno.ENOTSUP}
+_DRAFT = ".ctxchat-{}.tmp"
 
 
 def save_file(path: Path, data: bytes, new_mode: int = 0o666) -> None:
@@ -31,8 +32,20 @@ def save_file(path: Path, data: bytes, new_mode: int = 0o666) -> None:
     return _overwrite(path, data)
 
 
+def is_read_only(path: Path) -> bool:
+    """Callers must ask, since renaming over a file would get round its own permissions."""
+    return not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clears away what a save leaves in the folder if the program is killed during it."""
+    with suppress(OSError):
+        for draft in folder.glob(_DRAFT.format("[0-9a-f]" * 12)):
+            draft.unlink()
+
+
 def _replace(path: Path, data: bytes, mode: int) -> None:
-    draft = path.with_name(f".ctxchat-{os.urandom(6).hex()}.tmp")
+    draft = path.with_name(_DRAFT.format(os.urandom(6).hex()))
     draft.touch(mode, exist_ok=False)
     try:
         with draft.open("wb") as file:

@@ -1,26 +1,43 @@
 """Versions of a file: how they are named and stored, and how much of one the model has seen."""
 
 import hashlib
+import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import msgspec
 
 from ctxchat.core.entries import Seen
+from ctxchat.core.files.opening import opened
 from ctxchat.core.messages import Value
 
+_HASH_LENGTH = 32
 # A version whose hash sorts before this is stored whole. That is one in 64, which keeps the chain
 # of patches behind any version short.
 _STORED_WHOLE = "04"
 
 
 def content_hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hashlib.sha256(data).hexdigest()[:_HASH_LENGTH]
 
 
 def version_of(data: bytes | None) -> str:
     """The hash of a file's contents, or an empty string for a file that does not exist."""
     return "" if data is None else content_hash(data)
+
+
+def version_on_disk(path: Path) -> str | None:
+    """None if something other than a file is at that path, or a link now leads elsewhere."""
+    if os.path.realpath(path) != str(path):
+        return None
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises where a folder cannot be entered)
+        return None if os.path.lexists(path) else ""
+    digest = hashlib.sha256()
+    with opened(path) as file:
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+    return digest.hexdigest()[:_HASH_LENGTH]
 
 
 def first_unseen_line(sightings: Iterable[Seen], lines: int) -> int:

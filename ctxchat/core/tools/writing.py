@@ -15,7 +15,7 @@ from ctxchat.core.files.editing import EditableText
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, read_bytes
 from ctxchat.core.files.places import Place, locate
 from ctxchat.core.files.redaction import Redactor
-from ctxchat.core.files.saving import save_file
+from ctxchat.core.files.saving import is_read_only, save_file
 from ctxchat.core.files.versions import content_hash, first_unseen_line, version_of
 from ctxchat.core.messages import Value
 from ctxchat.core.text import counted
@@ -156,8 +156,7 @@ def _current(path: Path) -> bytes | None:
     if not os.path.lexists(path):
         return None
     data = read_bytes(path, MAX_TEXT_BYTES, "Change it with the shell.")
-    # Renaming over a file would get round its own permissions.
-    if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+    if is_read_only(path):
         raise UsageError(f"{path} is read-only.")
     return data
 

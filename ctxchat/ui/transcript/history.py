@@ -120,7 +120,7 @@ class Marks:
     def __init__(self, entries: Iterable[e.Entry] = ()) -> None:
         self._removed: dict[int, str] = {}
         self._drops: dict[int, tuple[int, ...]] = {}
-        self._old_branches: list[range] = []
+        self._old_branches: dict[int, range] = {}  # by the entry that went back
         self._pinned: dict[int, int] = {}  # the message that each pin copies
         for entry in entries:
             self.take(entry)
@@ -131,12 +131,14 @@ class Marks:
             case e.Dropped():
                 self._removed |= dict.fromkeys(entry.targets, "dropped")
                 self._drops[entry.seq] = entry.targets
+            case e.Undone(redo=True):
+                self._old_branches[entry.target] = range(entry.target, entry.seq)
             case e.Undone():
                 self._removed[entry.target] = "undone"
                 for seq in self._drops.pop(entry.target, ()):
                     self._removed.pop(seq, None)
             case e.Rewound():
-                self._old_branches.append(range(entry.target, entry.seq))
+                self._old_branches[entry.seq] = range(entry.target, entry.seq)
             case e.Pinned():
                 self._pinned[entry.seq] = entry.source
             case e.Unpinned():
@@ -152,7 +154,8 @@ class Marks:
         return pieces
 
     def _why_removed(self, entry: e.Entry) -> str:
-        if isinstance(entry, _OfABranch) and any(entry.seq in old for old in self._old_branches):
+        branches = self._old_branches.values()
+        if isinstance(entry, _OfABranch) and any(entry.seq in old for old in branches):
             return "old branch"
         return self._removed.get(entry.seq, "")
 
