@@ -71,4 +71,4 @@ class ToolSchemaError(ProviderError):
 
 
 class ToolsUnsupportedError(ProviderError):
-    """The model refused the request because it offered tools."""
+    """The model refused the request because it held tools or images, which the next will not."""

@@ -79,6 +79,7 @@ async def test_bodies_validate(dial, dialect, effort):
 
 
 ADAPTIVE = {"type": "adaptive", "display": "summarized"}
+LOW = {"effort": "low", "summary": "auto"}
 CACHED = {"type": "ephemeral"}
 THOUGHTS = {"google": {"thinking_config": {"include_thoughts": True}}}
 
@@ -94,7 +95,7 @@ THOUGHTS = {"google": {"thinking_config": {"include_thoughts": True}}}
         ("anthropic", "claude-haiku-4-5", None, "chat", {"thinking": None}),
         ("anthropic", "claude-haiku-4-5", "high", "summary", {"thinking": None}),
         ("openai", "gpt-6.2-sol", None, "chat", {"reasoning": {"summary": "auto"}}),
-        ("openai", "gpt-6.2-sol", "none", "summary", {"reasoning": {"effort": "low"}}),
+        ("openai", "gpt-6.2-sol", "none", "summary", {"reasoning": LOW}),
         ("openai", "gpt-5.4", "none", "chat", {"reasoning": {"effort": "none"}}),
         ("openai", "gpt-4o", "high", "chat", {"reasoning": None, "include": None}),
         ("gemini", "gemini-3.8-flash", None, "chat", {"extra_body": THOUGHTS}),

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from ctxchat.core.errors import ContextOverflowError, ProviderError
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from tests.providers.talk import ask, reply
 from tests.support.mock import Answer, Mock
 

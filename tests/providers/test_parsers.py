@@ -13,7 +13,7 @@ from ctxchat.core.messages import Usage
 from ctxchat.core.providers.dialects import DIALECTS, framing
 from ctxchat.core.providers.dialects.base import Target
 from ctxchat.core.providers.dialects.reader import CutOffError
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.models.listing import entries, facts_of
 from ctxchat.core.providers.wire import LARGEST_EVENT, MalformedError, encode
 from tests.providers.talk import ALL, ask, continued, events, parse, sliced

@@ -9,7 +9,7 @@ import pytest
 
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from tests.providers.talk import WEATHER, ask, parse, reply, sliced
 from tests.support.mock import Answer, Mock
 

@@ -85,16 +85,20 @@ async def test_a_tool_loop_goes_on_through_compressions(tmp_path, dialect, flavo
     assert talk.outcomes == ["done"] and "success" in talk.states and not talk.mock.refused
 
 
-async def test_a_model_that_refuses_images_goes_on_without_them(tmp_path):
-    refusal = Answer("unknown variant `image_url`, expected `text`", status=400)
+@pytest.mark.parametrize(
+    "words",
+    ["unknown variant `image_url`, expected `text`", "messages[1].content must be a string"],
+)
+async def test_a_model_that_refuses_images_goes_on_without_them(tmp_path, words):
+    refusal = Answer(words, status=400)
     async with talk_to(tmp_path) as talk:
         talk.answer = lambda seen: (
             refusal if any(m.images for m in seen.messages) else Answer("Hm.")
         )
         Image.new("RGB", (8, 8)).save(talk.folder / "dot.png")
         await talk.say("What is in @dot.png ?")
-        await talk.say("/retry")
-    assert talk.outcomes == ["error", "done"]
+    assert talk.outcomes == ["done"] and "takes no images" in talk.notices
+    assert "cannot see" in talk.sent()[-1].text
 
 
 async def test_required_reasoning_survives_saving_and_compression(tmp_path):

@@ -12,8 +12,10 @@ def read(mock, body):
     messages = []
     for message in body["messages"]:
         said = _said(message)
-        if said.images and said.role == "user" and messages and messages[-1].role == "tool":
-            # A tool message cannot hold an image here, so clients send it in the next one.
+        before = [each.role for each in messages[-2:]]
+        if said.text.startswith("[The images from the tool") and before == ["tool", "assistant"]:
+            # A tool message cannot hold an image here, so it comes after a stand-in reply.
+            messages.pop()
             messages[-1].images += said.images
         else:
             messages.append(said)

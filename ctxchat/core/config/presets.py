@@ -11,6 +11,8 @@ from ctxchat.core.messages import Value
 
 COMPATIBLE = "compatible"  # any server given by its address alone
 EMBEDDED = "local"
+WORKSPACE_HEADER = "anthropic-workspace-id"  # needed with a key that spans several workspaces
+REPETITION_PENALTY = {"repeat_penalty": "repetition_penalty"}
 _FAMILIES = {"claude-": "anthropic", "gpt-": "openai", "gemini-": "gemini"}
 
 # How a request asks for reasoning. "effort" is the dialect's standard field.
@@ -30,6 +32,7 @@ class Quirks(Value, frozen=True):
     needs_reasoning: bool = False  # assistant messages must carry `reasoning_content`
     signs_calls: bool = False  # Gemini's thought signatures
     images_in_results: bool = False  # a tool message may hold images
+    renames: dict[str, str] = field(default_factory=dict)  # its own fields for sampling settings
     extra: dict[str, Any] = field(default_factory=dict)  # fields added to every request
 
 
@@ -44,6 +47,7 @@ class Preset(Value, frozen=True):
     hosted: bool = False  # it needs a key, and its limits do not change with a restart
     suffix: str = ""  # what an address has to end in, where that is certain
     key_header: str = "Authorization"
+    header_variables: dict[str, str] = field(default_factory=dict)  # for headers, if they are set
     lists_limits: bool = True  # its list of models states their windows
     counts: bool = True  # it has its dialect's route for counting tokens
     quirks: Quirks = Quirks()
@@ -58,6 +62,7 @@ PRESETS = {
         "claude-sonnet-5-6",
         hosted=True,
         suffix="/v1",
+        header_variables={WORKSPACE_HEADER: "ANTHROPIC_WORKSPACE_ID"},
         quirks=Quirks("anthropic"),
     ),
     "openai": Preset(
@@ -87,6 +92,7 @@ PRESETS = {
         quirks=Quirks(
             reasoning="openrouter",
             mutes_tools=False,
+            renames=REPETITION_PENALTY,
             # Small endpoints otherwise cut the middle out of a long prompt without a word.
             extra={"plugins": [{"id": "context-compression", "enabled": False}]},
         ),
@@ -95,7 +101,7 @@ PRESETS = {
         "DeepSeek",
         "https://api.deepseek.com/v1",
         ("DEEPSEEK_API_KEY",),
-        default_model="deepseek-v4-flash",
+        default_model="deepseek-flash",
         hosted=True,
         lists_limits=False,
         quirks=Quirks(reasoning="deepseek", mutes_tools=False, needs_reasoning=True),
@@ -114,7 +120,9 @@ PRESETS = {
         ("MISTRAL_API_KEY",),
         default_model="mistral-medium-latest",
         hosted=True,
-        quirks=Quirks(asks_for_usage=False, images_in_results=True),
+        quirks=Quirks(
+            asks_for_usage=False, images_in_results=True, renames={"seed": "random_seed"}
+        ),
     ),
     "azure": Preset(
         "Azure OpenAI",

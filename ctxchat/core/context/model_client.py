@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from msgspec.json import encode
@@ -21,7 +22,7 @@ from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.prompt import Prompt
 from ctxchat.core.context.segments import UNSENT, Segment
 from ctxchat.core.context.view import View
-from ctxchat.core.errors import ContextOverflowError
+from ctxchat.core.errors import CeilingError, ContextOverflowError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import Budget
 from ctxchat.core.messages import Effort, Message, Purpose, Reply, Request, Value
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 # The table of prices is slow to load, and no price steps up near a prompt smaller than this.
 _PRICED_FROM = 8000
+_BYTES_A_SEGMENT = 100  # of the JSON around a message
 # With no draft, the next request is sized with the shortest message that there can be.
 _EMPTY_DRAFT = Segment(UNSENT, "framing", "your next message", Message("user", "."))
 _MAY_BE_CUT = (
@@ -154,15 +156,25 @@ class ModelClient:
     async def send(
         self, sized: SizedPrompt, purpose: Purpose, cap: int
     ) -> AsyncGenerator[Streamed, None]:
-        request = sized.request(purpose, cap)
-        stream = self._provider.stream(gate.admit(request, sized.count.at_most, self.model.limits))
+        """`cap` is the least room for the reply. One that may have to think first gets more."""
+        count, roomy = sized.count, cap
+        limits = _limits_for(sized.prompt, count, self.model.limits)
+        if purpose == "chat" or self._provider.reasons(sized.effort):
+            # The margin is taken twice, since no request should fail for the sake of a larger cap.
+            roomy = max(cap, limits.cap_beside(2 * count.at_most - count.tokens))
+        if not gate.fits(count.at_most, roomy, limits):
+            roomy = cap
+        request = sized.request(purpose, roomy)
+        stream = self._provider.stream(gate.admit(request, count.at_most, limits))
         try:
             async for item in stream:
                 if isinstance(item, Reply) and item.usage.input:
                     self._learn_count(sized.prompt, item.usage.input)
                 yield item
+        except CeilingError:
+            raise
         except ContextOverflowError as error:
-            await self._learn_overflow(sized, cap, error)
+            await self._learn_overflow(sized, cap, roomy, error)
             raise
         finally:
             await stream.aclose()
@@ -175,8 +187,8 @@ class ModelClient:
             self.look_up_price_step()
         return prompt
 
-    def _working_budget(self, prompt: Prompt) -> WorkingBudget:
-        budget, room = self.budget, self.model.limits.room
+    def _working_budget(self, prompt: Prompt, room: int) -> WorkingBudget:
+        budget = min(self.budget, room)
         weights = prompt.large_messages(working.large_from(budget)) if budget < room else {}
         large = {seq: round(self._counter.estimate(weight)) for seq, weight in weights.items()}
         return working.raised(budget, room, large)
@@ -188,11 +200,12 @@ class ModelClient:
             count = self._counter.count(prompt.weight, prompt.prefix_hashes)
         count = replace(count, at_most=count.at_most + self._schema_margin)
         calibration, chosen = self._counter.calibration, self.connection
+        limits = _limits_for(prompt, count, self.model.limits)
         return SizedPrompt(
             prompt,
             count,
-            self.model.limits,
-            self._working_budget(prompt),
+            limits,
+            self._working_budget(prompt, limits.room),
             calibration,
             chosen.effort,
             chosen.schema,
@@ -216,15 +229,35 @@ class ModelClient:
         self._journal.set_state(self._state_key, self._counter.saved())
 
     async def _learn_overflow(
-        self, sized: SizedPrompt, cap: int, error: ContextOverflowError
+        self, sized: SizedPrompt, cap: int, roomy_cap: int, error: ContextOverflowError
     ) -> None:
         await in_thread(self._provider.learn, error, sized.count.tokens)
         self._exact.pop(sized.prompt.prefix_hash, None)
-        room = self.model.limits.room_beside(cap)
+        # In a window that stays as it was, the provider has tried the least cap too.
+        limits = self.model.limits
+        room = limits.room_beside(cap if limits.window == sized.limits.window else roomy_cap)
         # Whatever figures the provider gave, this prompt is now known not to fit.
         tokens = max(error.tokens or sized.count.tokens, room + 1)
         if error.tokens or sized.count.at_most <= room:
             self._learn_count(sized.prompt, tokens)
+
+
+def _limits_for(prompt: Prompt, count: Count, limits: Limits) -> Limits:
+    """The limits, with a ceiling on bytes or images stated as room for this very prompt.
+
+    A prompt at half of the bytes allowed counts as half full, and is compressed like any other.
+    """
+    if not (limits.max_bytes or limits.max_images):
+        return limits
+    images = [image for segment in prompt.segments for image in segment.message.images]
+    size = prompt.weight.size * 9 // 8 + _BYTES_A_SEGMENT * len(prompt.segments)
+    size += sum(len(image.data) for image in images) * 4 // 3
+    share = size / (limits.max_bytes or inf)
+    if limits.max_images and len(images) > limits.max_images:
+        share = max(share, len(images) / limits.max_images)
+    if share * limits.room <= count.at_most:
+        return limits
+    return replace(limits, max_input=max(1, int(count.at_most / share)))
 
 
 # The user can switch models at any time, so long work asks for the client anew at each step.

@@ -10,6 +10,7 @@ from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.entries import AssistantMessage
 from ctxchat.core.events import ReasoningDelta, TextDelta
 from ctxchat.core.messages import Reply, Stop
+from ctxchat.core.providers.plain_text import split_reasoning
 from ctxchat.core.store import codec
 from ctxchat.core.store.session import PARTIAL_REPLY, partial_reply, reply_part_key
 from ctxchat.core.tasks import Signal
@@ -49,7 +50,10 @@ class LiveReply:
 
     async def cut_short(self, stop: Stop) -> None:
         if self.begun:
-            await self._log(self.so_far(stop))
+            reasoning, text = "".join(self._reasoning), "".join(self._text)
+            if not reasoning and (parts := split_reasoning(text)):
+                reasoning, text = parts
+            await self.finish(Reply(text, reasoning, stop=stop))
 
     def _entry(self, reply: Reply) -> AssistantMessage:
         seconds = round(time.monotonic() - self._began, 2)

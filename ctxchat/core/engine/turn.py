@@ -22,6 +22,7 @@ from ctxchat.core.engine.message_queue import MessageQueue
 from ctxchat.core.engine.reply import LiveReply
 from ctxchat.core.engine.tool_runner import ToolRunner
 from ctxchat.core.errors import (
+    CeilingError,
     ContextOverflowError,
     CtxchatError,
     DoesNotFitError,
@@ -158,13 +159,13 @@ class TurnRunner:
             client, sized = await self._compressor.make_room("before a request")
             try:
                 return await self._stream(client, sized), sized
+            except (CeilingError, ToolsUnsupportedError):
+                pass  # The user is told, and the next request is within what the model takes.
             except ContextOverflowError:
                 fitting = f"Fitting it to {client.model.limits.window:,} tokens."
                 self._events.notice(
                     f"The provider found the request too long. {fitting}", "warning"
                 )
-            except ToolsUnsupportedError:
-                pass  # The next request goes without tools, and says so.
         raise DoesNotFitError("The provider keeps refusing the length. Set --context-window lower.")
 
     async def _stream(self, client: ModelClient, sized: SizedPrompt) -> e.AssistantMessage:

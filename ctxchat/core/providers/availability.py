@@ -15,10 +15,6 @@ from ctxchat.core.providers.endpoints.endpoint import find_endpoint
 from ctxchat.core.threads import in_thread
 
 LOCAL_SERVERS = tuple(name for name, it in PRESETS.items() if it.base_url and not it.hosted)
-_NOT_FOR_CHAT = (
-    *("embed", "rerank", "moderation", "whisper", "transcribe", "tts", "audio", "realtime"),
-    *("image", "dall-e", "sora", "veo-", "ocr", "guard"),
-)
 
 
 class Asked(Value, frozen=True):
@@ -61,14 +57,10 @@ async def ask(settings: Settings, provider: str, seconds: float) -> Asked:
     except TimeoutError:
         silence = f"{provider} did not answer in {seconds:.0f} s. Check it and the network."
         return Asked(provider, {}, ProviderError(silence))
-    return Asked(provider, {name: window for name, window in listed.items() if _chats(name)})
+    return Asked(provider, listed)
 
 
 def _is_located(settings: Settings, provider: str) -> bool:
     section = settings.providers.get(provider, ProviderSettings())
     own = settings.model.partition("/")[0].lower() == provider and settings.base_url
     return bool(own or section.base_url or os.environ.get(PRESETS[provider].url_variable))
-
-
-def _chats(name: str) -> bool:
-    return not any(word in name.lower() for word in _NOT_FOR_CHAT)

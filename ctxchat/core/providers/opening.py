@@ -15,7 +15,7 @@ from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.models import discovery, limits_cache
 from ctxchat.core.providers.models.discovery import Found, Report
 from ctxchat.core.providers.models.facts import Chosen, Facts
-from ctxchat.core.providers.models.listing import entries, entry_for, facts_of
+from ctxchat.core.providers.models.listing import chats, entries, entry_for, facts_of
 from ctxchat.core.providers.models.profile import Profile
 from ctxchat.core.providers.models.table import look_up
 from ctxchat.core.providers.provider import Provider
@@ -56,12 +56,11 @@ async def _open(
         learned = (await limits_cache.load(found.url, named)).learned
         profile = Profile(endpoint, found.url, named, found.server, stated, chosen, learned)
         _check_room(profile)
-    retries = settings.retries
-    return Provider(client, profile, report, effort=own.effort, retries=retries, on_close=on_close)
+    return Provider(client, profile, report, settings, effort=own.effort, on_close=on_close)
 
 
 async def windows(endpoint: Endpoint) -> dict[str, int | None]:
-    """The provider's models, each with its window if that is known without loading it."""
+    """The provider's chat models, each with its window if that is known without loading it."""
     async with _closed_on_failure(endpoint) as client:
         if endpoint.hosted:
             found = Found(endpoint.address.url, None, await discovery.hosted_listing(client))
@@ -72,6 +71,7 @@ async def windows(endpoint: Endpoint) -> dict[str, int | None]:
         name: discovery.served_facts(found, entry).window
         or (None if found.server else look_up(name).window)
         for name, entry in entries(found.listing).items()
+        if chats(name, entry)
     }
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ctxchat.core.config import load
-from ctxchat.core.config.presets import COMPATIBLE, EMBEDDED, PRESETS
+from ctxchat.core.config.presets import COMPATIBLE, EMBEDDED, PRESETS, WORKSPACE_HEADER
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import NoModelError, ProviderError, UsageError
 from ctxchat.core.messages import Value
@@ -99,28 +99,13 @@ async def _keep_key(settings: Settings, provider: str, key: str) -> None:
     if variable := availability.key_variable(settings, provider):
         raise UsageError(f"{variable} is set, and would be used instead. Change or unset it.")
     previous = await in_thread(keys.from_keyring, provider)
-    await in_thread(_store_key, provider, keys.checked(key, "The key"))
+    await in_thread(keys.to_keyring, provider, keys.checked(key, "The key"))
     problem = (await availability.ask(settings, provider, _CHECK_SECONDS)).problem
+    if WORKSPACE_HEADER in str(problem):
+        raise UsageError(f"The key is good, and is saved. {problem} Then start ctxchat again.")
     # Gemini refuses a key with 400. A 403 may only mean that the key cannot list models.
     if isinstance(problem, ProviderError) and problem.status in (400, 401):
-        await in_thread(_store_key, provider, previous)
+        await in_thread(keys.to_keyring, provider, previous)
         raise UsageError(
             f"{PRESETS[provider].title} refused that key. Check it and paste it again."
         )
-
-
-def _store_key(provider: str, key: str) -> None:
-    import keyring
-    from keyring.errors import KeyringError
-
-    try:
-        if key:
-            keyring.set_password(keys.KEYRING_SERVICE, provider, key)
-        else:
-            keyring.delete_password(keys.KEYRING_SERVICE, provider)
-    except KeyringError:
-        raise UsageError(
-            "There is no unlocked keyring to keep the key in, and ctxchat writes no key to a file. "
-            f"Quit, run export {PRESETS[provider].key_variables[-1]}=YOUR_KEY (put that line in "
-            "your shell's profile to keep it), and start ctxchat again."
-        ) from None

@@ -16,10 +16,11 @@ from ctxchat.core.providers.dialects.base import (
     Target,
     count_at,
     replayed,
+    same_names,
 )
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
-from ctxchat.core.providers.errors.faults import Fault
-from ctxchat.core.providers.wire import Loose, arguments_object, arguments_text, base64_of, decode
+from ctxchat.core.providers.faults import Fault
+from ctxchat.core.providers.wire import Base64, Loose, arguments_object, arguments_text, decode
 from ctxchat.core.text import well_formed
 
 Block = dict[str, Any]
@@ -35,6 +36,9 @@ class _Anthropic(Dialect):
     key_header = "x-api-key"
     headers: ClassVar = {"anthropic-version": "2023-06-01"}
     reasoning_styles = ("off", "effort", "budget")
+    sampling_fields: ClassVar = same_names("temperature", "top_p", "top_k") | {
+        "stop": "stop_sequences"
+    }
 
     def body(self, request: Request, target: Target) -> Body:
         """A summary sets no `tool_choice`, because that would lose the cached conversation."""
@@ -58,7 +62,11 @@ class _Anthropic(Dialect):
             ]
         if target.quirks.marks_cache and (request.purpose == "chat" or len(request.messages) > 1):
             fields["cache_control"] = _CACHED
-        return fields | _thinking(request, target) | target.quirks.extra
+        fields |= _thinking(request, target)
+        if target.schema:
+            wanted = {"format": {"type": "json_schema", "schema": target.schema}}
+            fields["output_config"] = fields.get("output_config", {}) | wanted
+        return fields | target.sampling | target.quirks.extra
 
     def reader(self) -> Reader:
         return _Reader()
@@ -81,18 +89,19 @@ DIALECT = _Anthropic()
 
 def _thinking(request: Request, target: Target) -> dict[str, Any]:
     if target.quirks.reasoning == "budget":
-        budget = min(_BUDGETS.get(target.effort_for(request) or "", 0), request.max_output // 2)
+        # Another budget loses the cached conversation, so it follows the cap only where it must.
+        budget = min(_BUDGETS.get(target.effort or "", 0), target.reserve // 2)
+        if request.max_output < budget + _LEAST_BUDGET:
+            budget = request.max_output // 2 if budget >= _LEAST_BUDGET else 0
         usable = budget >= _LEAST_BUDGET and not _turn_lost_its_thinking(request)
         return {"thinking": {"type": "enabled", "budget_tokens": budget}} if usable else {}
     if target.quirks.reasoning == "off" or not (target.reasons or target.effort):
         return {}
-    effort = target.effort_for(request)
-    if request.purpose == "summary" and len(request.messages) > 1:
-        effort = target.effort  # any other would lose the cached conversation
-    if effort == "none" and not target.quirks.always_reasons:
+    if target.effort == "none":
         return {"thinking": {"type": "disabled"}}
-    level = {"output_config": {"effort": "low" if effort == "none" else effort}} if effort else {}
-    return {"thinking": {"type": "adaptive", "display": "summarized"}, **level}
+    shown = {} if "reasoning summary" in target.left_out else {"display": "summarized"}
+    level = {"output_config": {"effort": target.effort}} if target.effort else {}
+    return {"thinking": {"type": "adaptive", **shown}, **level}
 
 
 def _turn_lost_its_thinking(request: Request) -> bool:
@@ -142,7 +151,7 @@ def _text(text: str) -> list[Block]:
 
 
 def _image(image: Image) -> Block:
-    source = {"type": "base64", "media_type": image.media_type, "data": base64_of(image)}
+    source = {"type": "base64", "media_type": image.media_type, "data": Base64(image)}
     return {"type": "image", "source": source}
 
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar, Literal
 
+from msgspec import field
+
 from ctxchat.core.config.presets import Quirks, Reasoning
 from ctxchat.core.config.settings import DialectName
 from ctxchat.core.messages import Effort, Message, Request, ToolSpec, Value
@@ -22,21 +24,20 @@ class Target(Value, frozen=True):
     name: str
     quirks: Quirks
     window: int
-    effort: Effort | None = None
+    reserve: int = 0  # unlike a request's cap, this stays the same from one request to the next
+    effort: Effort | None = None  # None leaves it to the model
+    sampling: dict[str, object] = field(default_factory=dict)  # by the names of the fields
+    schema: dict[str, Any] | None = None  # for the reply
+    left_out: frozenset[str] = frozenset()  # "strict", "reasoning summary", "encrypted reasoning"
     reasons: bool = False  # it is known to reason unless told not to
     server: Server | None = None
     url: str = ""  # the base of the API
     root: str = ""  # where a local server keeps routes of its own
 
-    def effort_for(self, request: Request, *, can_stop: bool = False) -> Effort | None:
-        """None leaves it to the model. A summary gets as little as the model allows."""
-        effort = self.effort
-        if request.purpose == "summary" and (effort or self.reasons):
-            can_stop = can_stop or self.quirks.reasoning in ("template", "deepseek", "budget")
-            effort = "none" if can_stop or effort == "none" else "low"
-        if self.quirks.reasoning == "off":
-            return None
-        return "low" if effort == "none" and self.quirks.always_reasons else effort
+    def json_schema(self) -> dict[str, Any]:
+        """The reply's schema as OpenAI wraps it. Only a strict one is enforced there."""
+        strict = "strict" not in self.left_out and _is_closed(self.schema)
+        return {"name": "reply", "schema": self.schema, "strict": strict}
 
     def mutes_tools(self, request: Request) -> bool:
         return request.purpose == "summary" and bool(request.tools) and self.quirks.mutes_tools
@@ -53,6 +54,8 @@ class Dialect(ABC):
     key_header = ""  # set if the key does not go in a bearer token
     headers: ClassVar[Mapping[str, str]] = {}
     reasoning_styles: tuple[Reasoning, ...] = ("off", "effort")
+    sampling_fields: ClassVar[Mapping[str, str]] = {}  # the field for each setting that it has
+    stops_reasoning = False  # every model that speaks it takes the effort "none"
     returns_reasoning = False  # a server may ask for the plain reasoning of earlier replies
 
     @abstractmethod
@@ -71,6 +74,23 @@ class Dialect(ABC):
     async def count(self, post: Post, target: Target, body: Body) -> int:
         """The exact tokens of the body's input. It is called only if `can_count` is true."""
         raise NotImplementedError
+
+
+def same_names(*settings: str) -> dict[str, str]:
+    return {name: name for name in settings}
+
+
+def _is_closed(schema: Any) -> bool:
+    """Whether each object in it requires all its properties and allows no others."""
+    if isinstance(schema, list):
+        return all(map(_is_closed, schema))
+    if not isinstance(schema, dict):
+        return True
+    if schema.get("type") == "object" or isinstance(schema.get("required"), list):
+        optional = set(schema.get("properties", ())) - set(schema.get("required", ()))
+        if optional or schema.get("additionalProperties") is not False:
+            return False
+    return all(map(_is_closed, schema.values()))
 
 
 class _Count(Loose, frozen=True):

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import Any, ClassVar
 
 from ctxchat.core.config.presets import Quirks
+from ctxchat.core.config.settings import Sampling
 from ctxchat.core.events import Working
 from ctxchat.core.messages import Image, Message, Request, ToolCall, Usage
 from ctxchat.core.providers.dialects.base import (
@@ -16,18 +17,23 @@ from ctxchat.core.providers.dialects.base import (
     count_at,
     function,
     replayed,
+    same_names,
 )
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, stop_for, tokens
-from ctxchat.core.providers.errors.faults import Fault
-from ctxchat.core.providers.wire import Loose, arguments_text, data_url, decode
+from ctxchat.core.providers.faults import Fault
+from ctxchat.core.providers.wire import Base64, Loose, MalformedError, arguments_text, decode
 
 # Gemini takes this in place of a signature on a call that it did not make on this prefix.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_DEAREST = 1e6  # US dollars; a larger figure for one request is nonsense
+_BEFORE_IMAGES = Message("assistant", "[Waiting for the images.]")
+_IMAGES_FOLLOW = "[The images from the tool results above.]"
 
 
 class _Chat(Dialect):
     path = "/chat/completions"
     reasoning_styles = ("off", "effort", "template", "openrouter", "deepseek", "gemini")
+    sampling_fields: ClassVar = same_names(*Sampling.__struct_fields__)
     returns_reasoning = True
 
     def body(self, request: Request, target: Target) -> Body:
@@ -46,7 +52,9 @@ class _Chat(Dialect):
             fields["tool_choice"] = "none"
         if target.server == "llama.cpp":
             fields["return_progress"] = True
-        return fields | _reasoning(request, target) | quirks.extra
+        if target.schema:
+            fields["response_format"] = {"type": "json_schema", "json_schema": target.json_schema()}
+        return fields | target.sampling | _reasoning(target) | quirks.extra
 
     def reader(self) -> Reader:
         return _Reader()
@@ -75,9 +83,10 @@ class _Tokens(Loose, frozen=True):
     tokens: list[Any]
 
 
-def _reasoning(request: Request, target: Target) -> dict[str, Any]:
-    match target.quirks.reasoning, target.effort_for(request):
-        case "gemini", None:  # it refuses this together with `reasoning_effort`
+def _reasoning(target: Target) -> dict[str, Any]:
+    match target.quirks.reasoning, target.effort:
+        case "gemini", None if "reasoning summary" not in target.left_out:
+            # It refuses this together with `reasoning_effort`.
             return {"extra_body": {"google": {"thinking_config": {"include_thoughts": True}}}}
         case _, None:
             return {}
@@ -108,12 +117,12 @@ def _messages(request: Request, quirks: Quirks) -> list[dict[str, Any]]:
 def _content(text: str, images: tuple[Image, ...]) -> Any:
     if not images:
         return text
-    pictures = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
+    pictures = [{"type": "image_url", "image_url": {"url": Base64(i, as_url=True)}} for i in images]
     return [*([{"type": "text", "text": text}] if text else []), *pictures]
 
 
 def _results(results: list[Message], quirks: Quirks) -> list[dict[str, Any]]:
-    """Most servers take images from a user only, so those follow the results."""
+    """Most servers take images from a user only, and some refuse a user straight after a tool."""
     inline = quirks.images_in_results
     sent = [
         {
@@ -124,7 +133,8 @@ def _results(results: list[Message], quirks: Quirks) -> list[dict[str, Any]]:
         for result in results
     ]
     if not inline and (images := tuple(image for result in results for image in result.images)):
-        sent.append({"role": "user", "content": _content("", images)})
+        sent.append(_assistant(_BEFORE_IMAGES, quirks))
+        sent.append({"role": "user", "content": _content(_IMAGES_FOLLOW, images)})
     return sent
 
 
@@ -139,6 +149,9 @@ def _assistant(message: Message, quirks: Quirks) -> dict[str, Any]:
                 calls[at]["extra_content"] = signature
             case {"reasoning_details": details}:
                 sent["reasoning_details"] = details
+            case {"type": "thinking"}:
+                text = [{"type": "text", "text": message.text}] if message.text else []
+                sent["content"] = [item, *text]
     if calls:
         sent["tool_calls"] = calls
     if quirks.needs_reasoning:
@@ -158,7 +171,7 @@ class _Function(Loose, frozen=True):
 
 class _CallDelta(Loose, frozen=True):
     index: int | None = None
-    id: str | None = None
+    id: str | int | None = None
     function: _Function | None = None
     extra_content: Any = None
 
@@ -194,7 +207,14 @@ class _Details(Loose, frozen=True):
     reasoning_tokens: int | None = None
 
 
+class _CostDetails(Loose, frozen=True):
+    upstream_inference_cost: Any = None
+
+
 class _Usage(Loose, frozen=True):
+    cost: Any = None  # from OpenRouter
+    is_byok: Any = None  # the model's maker bills the user's own key, and `cost` is only a fee
+    cost_details: _CostDetails | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
@@ -236,6 +256,7 @@ class _Reader(Reader):
         self._calls: list[_Call] = []
         self._by_index: dict[int | None, _Call] = {}
         self._details: list[list[dict[str, Any]]] = []  # each one's fragments
+        self._thinks_in_parts = False  # Mistral, which wants those parts back
 
     def read(self, document: bytes) -> None:
         if document == b"[DONE]":
@@ -282,6 +303,7 @@ class _Reader(Reader):
     def _read_parts(self, parts: list[_Part]) -> None:
         for part in parts:
             if isinstance(part.thinking, list):
+                self._thinks_in_parts = True
                 self.buffer.think("".join(inner.text or "" for inner in part.thinking))
             elif part.thinking:
                 self.buffer.think(part.thinking)
@@ -304,7 +326,7 @@ class _Reader(Reader):
             self._calls.append(call := _Call())
             check_parts(len(self._calls))
         self._by_index[index] = call
-        call.id, call.name = delta.id or call.id, function.name or call.name
+        call.id, call.name = str(delta.id or call.id), function.name or call.name
         call.signature = delta.extra_content or call.signature
         if arguments := arguments_text(function.arguments):
             call.arguments.append(arguments)
@@ -320,6 +342,8 @@ class _Reader(Reader):
         ]
         if self._details:
             items.append({"reasoning_details": [_merged(each) for each in self._details]})
+        if self._thinks_in_parts and (thought := self.buffer.reasoning):
+            items.append({"type": "thinking", "thinking": [{"type": "text", "text": thought}]})
         return items
 
 
@@ -327,11 +351,21 @@ def _starts_another(call: _Call, delta: _CallDelta, function: _Function) -> bool
     """Some servers give every call the same index or none, and some give no id either."""
     if not (function.name and call.name):
         return False
-    if delta.id and call.id and delta.id == call.id:
-        return False
     ended = bool(call.arguments) and call.arguments[-1].rstrip().endswith("}")
-    begins = arguments_text(function.arguments).lstrip()[:1] in ("{", "")
+    opening = arguments_text(function.arguments).lstrip()[:1]
+    if str(delta.id) == call.id and function.name == call.name:
+        # Some servers repeat the head in every piece, and some models give two calls one id.
+        return ended and opening == "{" and _is_json("".join(call.arguments))
+    begins = opening in ("{", "")
     return function.name != call.name or (begins and (ended or bool(delta.id and call.id)))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        decode(text.encode(errors="replace"), object)
+    except MalformedError:
+        return False
+    return True
 
 
 def _merged(fragments: list[dict[str, Any]]) -> dict[str, Any]:
@@ -346,6 +380,8 @@ def _usage(usage: _Usage) -> Usage:
     cache = usage.prompt_tokens_details or _Details()
     # Gemini counts reasoning in the total only.
     unlisted = max(0, tokens(usage.total_tokens) - prompt - written) if prompt else 0
+    upstream = (usage.cost_details or _CostDetails()).upstream_inference_cost
+    costs = (usage.cost, upstream if usage.is_byok else 0)
     return Usage(
         input=prompt,
         output=written + unlisted,
@@ -354,4 +390,5 @@ def _usage(usage: _Usage) -> Usage:
         reasoning=tokens(
             (usage.completion_tokens_details or _Details()).reasoning_tokens or unlisted
         ),
+        cost=float(sum(c for c in costs if isinstance(c, int | float) and 0 < c < _DEAREST)),
     )

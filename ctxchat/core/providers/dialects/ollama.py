@@ -1,16 +1,17 @@
 """Ollama's own API, the only one of its three that can be told never to cut a prompt."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+from ctxchat.core.config.settings import Sampling
 from ctxchat.core.messages import Message, Request, ToolCall, Usage
-from ctxchat.core.providers.dialects.base import Body, Dialect, Target, function
+from ctxchat.core.providers.dialects.base import Body, Dialect, Target, function, same_names
 from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.wire import (
+    Base64,
     Loose,
     arguments_object,
     arguments_text,
-    base64_of,
     decode,
 )
 
@@ -22,6 +23,8 @@ class _Ollama(Dialect):
     path = "/api/chat"
     default_port = 11434
     server = "ollama"
+    sampling_fields: ClassVar = same_names(*Sampling.__struct_fields__)
+    stops_reasoning = True
 
     def body(self, request: Request, target: Target) -> Body:
         system = [{"role": "system", "content": request.system}] if request.system else []
@@ -29,12 +32,18 @@ class _Ollama(Dialect):
             "model": target.name,
             "messages": [*system, *map(_message, request.messages)],
             "stream": True,
-            "options": {"num_ctx": target.window, "num_predict": request.max_output},
+            "options": {
+                "num_ctx": target.window,
+                "num_predict": request.max_output,
+                **target.sampling,
+            },
             **NEVER_CUT,
         }
         if request.tools:
             fields["tools"] = [{"type": "function", "function": function(t)} for t in request.tools]
-        if effort := target.effort_for(request, can_stop=True):
+        if target.schema:
+            fields["format"] = target.schema
+        if effort := target.effort:
             # A model that cannot stop reasoning takes a level; the others take yes or no.
             fields["think"] = effort if target.quirks.always_reasons else effort != "none"
         return fields
@@ -49,7 +58,7 @@ DIALECT = _Ollama()
 def _message(message: Message) -> dict[str, Any]:
     sent: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.images:
-        sent["images"] = [base64_of(image) for image in message.images]
+        sent["images"] = [Base64(image) for image in message.images]
     if message.reasoning:
         sent["thinking"] = message.reasoning
     if message.calls:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctxchat.core.config.settings import DialectName
 from ctxchat.core.events import ReasoningDelta, TextDelta, Working
 from ctxchat.core.messages import Replay, Reply, Stop, ToolCall, Usage
@@ -98,6 +100,8 @@ class Reader(ABC):
 
     def take(self, *, last: bool = False) -> list[Working | ReasoningDelta | TextDelta]:
         progress, self.progress = self.progress, None
+        if last and self.stop in (None, "done"):
+            self.buffer.end_in_full()
         return [*([progress] if progress else []), *self.buffer.take(last=last)]
 
     def reply(self) -> Reply:
@@ -106,13 +110,24 @@ class Reader(ABC):
             self.stopped("refusal")
         stop, items = self.stop or "done", storable(self.signed())
         no_arguments = "{}" if stop == "done" else ""  # a cut-off call must not look whole
-        calls = tuple(
+        calls = _told_apart(
             ToolCall(*map(well_formed, (call.id, call.name, call.arguments or no_arguments)))
             for call in self.calls()
         )
         replay = Replay(self.dialect, tuple(items)) if items else None
-        text, reasoning = self.buffer.text, self.buffer.reasoning
+        reasoning, text = self.buffer.sorted_out()
         return Reply(text, reasoning, calls, replay, self.usage, stop, self.stop_detail)
+
+
+def _told_apart(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
+    """Results and approvals find their call by its id, which a model may use twice."""
+    by_id: dict[str, ToolCall] = {}
+    for place, call in enumerate(calls):
+        call_id = call.id
+        while call_id in by_id:
+            call_id += f"_{place}"
+        by_id[call_id] = replace(call, id=call_id)
+    return tuple(by_id.values())
 
 
 def stop_for(reason: str) -> Stop | None:

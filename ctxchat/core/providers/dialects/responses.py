@@ -1,7 +1,7 @@
 """OpenAI Responses. Nothing is stored at the provider."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from ctxchat.core.messages import Message, Request, ToolCall, Usage
 from ctxchat.core.providers.dialects.base import (
@@ -13,10 +13,11 @@ from ctxchat.core.providers.dialects.base import (
     count_at,
     function,
     replayed,
+    same_names,
 )
-from ctxchat.core.providers.dialects.reader import Reader, check_parts, tokens
-from ctxchat.core.providers.errors.faults import Fault
-from ctxchat.core.providers.wire import Loose, arguments_text, data_url, decode
+from ctxchat.core.providers.dialects.reader import CutOffError, Reader, check_parts, tokens
+from ctxchat.core.providers.faults import Fault
+from ctxchat.core.providers.wire import Base64, Loose, arguments_text, decode
 
 Item = dict[str, Any]
 
@@ -27,6 +28,7 @@ _BREAK = "\n\n"  # between messages, and between the parts of a reasoning summar
 class _Responses(Dialect):
     path = "/responses"
     fallback = "chat"
+    sampling_fields: ClassVar = same_names("temperature", "top_p")
 
     def body(self, request: Request, target: Target) -> Body:
         fields: dict[str, Any] = {
@@ -44,7 +46,9 @@ class _Responses(Dialect):
             ]
         if target.mutes_tools(request):
             fields["tool_choice"] = "none"
-        return fields | _reasoning(request, target) | target.quirks.extra
+        if target.schema:
+            fields["text"] = {"format": {"type": "json_schema", **target.json_schema()}}
+        return fields | target.sampling | _reasoning(target) | target.quirks.extra
 
     def reader(self) -> Reader:
         return _Reader()
@@ -60,13 +64,16 @@ class _Responses(Dialect):
 DIALECT = _Responses()
 
 
-def _reasoning(request: Request, target: Target) -> dict[str, Any]:
-    effort = target.effort_for(request)
+def _reasoning(target: Target) -> dict[str, Any]:
+    effort = target.effort
     if target.quirks.reasoning == "off" or not (target.reasons or effort):
         return {}
-    reasoning = {"effort": effort} if effort else {}
-    shown = {"summary": "auto"} if request.purpose == "chat" and effort != "none" else {}
-    return {"reasoning": reasoning | shown, "include": ["reasoning.encrypted_content"]}
+    reasoning: dict[str, str] = {"effort": effort} if effort else {}
+    if effort != "none" and "reasoning summary" not in target.left_out:
+        reasoning["summary"] = "auto"
+    encrypted = "encrypted reasoning" not in target.left_out
+    fields = {"reasoning": reasoning, "include": ["reasoning.encrypted_content"] * encrypted}
+    return {name: value for name, value in fields.items() if value}
 
 
 def _items(message: Message) -> list[Item]:
@@ -83,7 +90,7 @@ def _content(message: Message) -> str | list[Item]:
         return message.text
     # "high" bounds an image's tokens; "auto" does not on newer models.
     images = [
-        {"type": "input_image", "image_url": data_url(image), "detail": "high"}
+        {"type": "input_image", "image_url": Base64(image, as_url=True), "detail": "high"}
         for image in message.images
     ]
     return [*([{"type": "input_text", "text": message.text}] if message.text else []), *images]
@@ -158,8 +165,11 @@ class _Reader(Reader):
         self._items: list[Item] = []
         self._said_in: object = None  # the part that the last text belonged to
         self._thought_in: object = None
+        self._failed = False
 
     def read(self, document: bytes) -> None:
+        if document == b"[DONE]":  # which only gateways send
+            return
         event = decode(document, _Event)
         if event.error or event.type == "error":
             raise Fault(decode(document, object))
@@ -172,12 +182,23 @@ class _Reader(Reader):
             case "response.output_item.done" if event.item:
                 self._items.append(event.item)
                 check_parts(len(self._items))
+            case "response.failed" if event.response and event.response.error:
+                raise Fault(event.response.error)
             case "response.failed":
-                raise Fault((event.response and event.response.error) or "the response failed")
+                self._failed = True  # Azure gives the reason in the next event.
             case "response.completed" | "response.incomplete" | "response.cancelled":
                 self._end(event.response or _Response(), event.type.removeprefix("response."))
             case "" if event.output is not None:
                 self._end(event, "completed")
+
+    def finish(self) -> None:
+        try:
+            super().finish()
+        except CutOffError:
+            if not self._failed:
+                raise
+        if self._failed:
+            raise Fault({"message": "the response failed", "type": "server_error"})
 
     def _say(self, text: Any, part: object) -> None:
         if text and isinstance(text, str):

@@ -83,6 +83,9 @@ async def find_endpoint(settings: Settings, provider: str) -> Endpoint:
     for name, value in section.headers.items():
         keys.checked(name + value, f"A header of providers.{provider}")
     headers = {name.strip(): value.strip() for name, value in section.headers.items()}
+    for name, variable in preset.header_variables.items():
+        if value := keys.from_environment([variable]):
+            headers = {name: value} | headers
     return Endpoint(provider, preset, address, key, headers, hosted, variables)
 
 

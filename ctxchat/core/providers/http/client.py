@@ -18,9 +18,10 @@ import httpx
 from ctxchat import __version__
 from ctxchat.core.errors import ProviderError, UsageError
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.http.explain import TransientError, quote, sentence
-from ctxchat.core.providers.wire import LARGEST_EVENT, MalformedError, Shape, decode, encode
+from ctxchat.core.providers.wire import LARGEST_EVENT, MalformedError, Packer, Shape, decode
+from ctxchat.core.threads import in_thread
 
 _CONNECT_SECONDS = 10
 _LOOKUP_SECONDS = 10
@@ -34,6 +35,7 @@ class Client:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.packer = Packer()
         self._proxy = None if endpoint.loopback else _proxy_for(endpoint.address.url)
         secure = endpoint.address.url.startswith("https:")
         transport = httpx.AsyncHTTPTransport(
@@ -50,11 +52,17 @@ class Client:
 
     @asynccontextmanager
     async def stream(
-        self, url: str, body: object, purpose: str, silence: float
+        self, url: str, body: list[bytes], purpose: str, silence: float
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """The reply's bytes as they come. Raises Fault if the server refuses."""
         async with self._open(url, body, purpose, silence, {}) as response:
-            yield response.aiter_bytes()
+            try:
+                yield response.aiter_bytes()
+            except Fault as fault:
+                # Azure reports a rate limit within the stream, and its wait in the headers.
+                headers = response.headers.items()
+                fault.headers = {name: value for name, value in headers if "retry-after" in name}
+                raise
 
     async def fetch(
         self,
@@ -67,9 +75,10 @@ class Client:
     ) -> Shape:
         """A small JSON answer, by POST if there is a body. `headers` replace the endpoint's."""
         seconds = seconds or _LOOKUP_SECONDS
+        pieces = None if body is None else await in_thread(self.packer.pack, body)
         for last in (False, True):
             try:
-                async with self._open(url, body, "lookup", seconds, headers or {}) as response:
+                async with self._open(url, pieces, "lookup", seconds, headers or {}) as response:
                     data = await _read(response)
                 break
             except TransientError as error:
@@ -80,7 +89,12 @@ class Client:
 
     @asynccontextmanager
     async def _open(
-        self, url: str, body: object, purpose: str, seconds: float, headers: dict[str, str]
+        self,
+        url: str,
+        body: list[bytes] | None,
+        purpose: str,
+        seconds: float,
+        headers: dict[str, str],
     ) -> AsyncIterator[httpx.Response]:
         if self._http.is_closed:  # the meter may still be asking a model that was just replaced
             raise ProviderError("The model was switched meanwhile. Try again.")
@@ -97,14 +111,21 @@ class Client:
             raise self._explain(error, seconds) from None
 
     def _request(
-        self, url: str, body: object, purpose: str, seconds: float, headers: dict[str, str]
+        self,
+        url: str,
+        body: list[bytes] | None,
+        purpose: str,
+        seconds: float,
+        headers: dict[str, str],
     ) -> httpx.Request:
         query = self.endpoint.address.query
         ours = {"user-agent": f"ctxchat/{__version__} ({purpose})", "content-type": _JSON}
+        if body:  # Without a length, pieces are sent chunked, which some servers refuse.
+            ours["content-length"] = str(sum(map(len, body)))
         return self._http.build_request(
             "GET" if body is None else "POST",
             f"{url}{'&' if '?' in url else '?'}{query}" if query else url,
-            content=None if body is None else encode(body),
+            content=(body[0] if len(body) == 1 else _each(body)) if body else None,
             headers=ours | (headers or self.endpoint.all_headers()),
             timeout=httpx.Timeout(seconds, connect=_CONNECT_SECONDS),
         )
@@ -141,6 +162,11 @@ class Client:
         advice = "Check the network." if self.endpoint.hosted else "Is the server running there?"
         advice = "Check HTTPS_PROXY, ALL_PROXY and NO_PROXY." if self._proxy else advice
         return TransientError(f"Cannot reach {route}: {sentence(detail)}", advice)
+
+
+async def _each(pieces: list[bytes]) -> AsyncIterator[bytes]:
+    for piece in pieces:
+        yield piece
 
 
 async def _read(response: httpx.Response) -> bytes:

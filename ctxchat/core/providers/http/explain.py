@@ -1,8 +1,9 @@
 """Turns a provider's failure into a message for the user, with the cause and the next step."""
 
+from ctxchat.core.config.presets import WORKSPACE_HEADER
 from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.wire import MalformedError
 from ctxchat.core.text import one_line, visible
 
@@ -21,8 +22,7 @@ class TransientError(ProviderError):
 
 
 def explain_fault(fault: Fault, endpoint: Endpoint, url: str) -> ProviderError:
-    status = f"answered {fault.status}" if fault.status else "reported an error"
-    reason = sentence(f"{endpoint.title} {status}: {quote(fault.message, endpoint)}")
+    reason = reason_of(fault, endpoint)
     if fault.overflow:
         return ContextOverflowError(reason, limit=fault.limit, tokens=fault.tokens)
     if fault.refuses_tools:
@@ -34,14 +34,19 @@ def explain_fault(fault: Fault, endpoint: Endpoint, url: str) -> ProviderError:
     return TransientError(reason, f"Try again {when}.", status=fault.status, wait=wait)
 
 
+def reason_of(fault: Fault, endpoint: Endpoint) -> str:
+    status = f"answered {fault.status}" if fault.status else "reported an error"
+    return sentence(f"{endpoint.title} {status}: {quote(fault.message, endpoint)}")
+
+
 def _advice(fault: Fault, endpoint: Endpoint, url: str) -> str:
     status = fault.status or 0
+    if WORKSPACE_HEADER in fault.message:
+        return "Set ANTHROPIC_WORKSPACE_ID to the workspace's id, which begins with wrkspc_."
     if fault.spent:
         return "Add credit or raise the quota there, or choose another model with /model."
     if fault.above_rate:
-        return "Waiting cannot help: lower --context-window or --max-output to fit that rate limit."
-    if fault.refuses_images:
-        return "/retry sends the conversation without its images."
+        return "Waiting cannot help: raise that limit, or choose another model with /model."
     if status in (401, 403) or "API key" in fault.message:
         return _key_advice(endpoint)
     if 300 <= status < 400:

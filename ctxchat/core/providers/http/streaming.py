@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from ctxchat.core.events import ReasoningDelta, TextDelta, Working
 from ctxchat.core.messages import Purpose, Reply
 from ctxchat.core.providers.dialects.reader import Reader
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.wire import MalformedError
 
@@ -18,7 +18,7 @@ _BULK = 16_384  # a batch of this many bytes shows that more is waiting
 
 
 async def exchange(
-    client: Client, url: str, body: object, reader: Reader, purpose: Purpose, silence: float
+    client: Client, url: str, body: list[bytes], reader: Reader, purpose: Purpose, silence: float
 ) -> AsyncGenerator[TextDelta | ReasoningDelta | Working | Reply, None]:
     """The connection is back in its pool, or closed, before the reply is given."""
     failure: Exception | None = None
@@ -33,8 +33,8 @@ async def exchange(
         if failure:
             raise failure
         await batches.drain()
-    if not reader.closed:
-        reader.finish()
+        if not reader.closed:
+            reader.finish()
     for delta in reader.take(last=True):
         yield delta
     yield reader.reply()

@@ -16,11 +16,11 @@ from ctxchat.core.messages import Value
 from ctxchat.core.providers.dialects.base import Server
 from ctxchat.core.providers.dialects.ollama import NEVER_CUT
 from ctxchat.core.providers.endpoints.address import candidates, root_of
-from ctxchat.core.providers.errors.faults import Fault
+from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.http.explain import TransientError, explain_fault
 from ctxchat.core.providers.models.facts import Facts
-from ctxchat.core.providers.models.listing import dig, entries, facts_of, flag, has, size
+from ctxchat.core.providers.models.listing import chats, dig, entries, facts_of, flag, has, size
 from ctxchat.core.providers.wire import MalformedError
 
 Report = Callable[[Working | Noticed], None]
@@ -109,7 +109,11 @@ async def _optional(client: Client, url: str) -> Any:
 
 def first_model(found: Found, client: Client) -> str:
     rows = entries(found.listing)
-    usable = [name for name in rows if "embed" not in name.lower()]
+    usable = [name for name in rows if chats(name, rows[name])] or [
+        name
+        for name in rows
+        if "embed" not in name.lower()  # Its name may mislead.
+    ]
     loaded = [name for name in usable if dig(rows[name], "loaded_instances")]
     if not usable:
         raise UsageError(f"{client.endpoint.address.url} lists no model. Name one with --model.")

@@ -6,6 +6,7 @@ from ctxchat.core.budget.limits import Limits, LimitSource
 from ctxchat.core.budget.model import Encoding, ImageFormula
 from ctxchat.core.config.presets import Reasoning
 from ctxchat.core.messages import Value
+from ctxchat.core.providers.models.ceilings import least
 
 ASSUMED_WINDOW = 8192
 
@@ -65,9 +66,5 @@ def rank_limits(learned: Learned, chosen: Chosen, server: Facts, table: Facts) -
     reserve = chosen.reserve
     if source == "learned" and reserve and reserve > window // 2:
         reserve = None  # it was chosen for a window that turned out not to exist
-    max_input = _least(known_input, learned.max_input)
-    return Limits(window, source, max_input, _least(known.max_output, learned.max_output), reserve)
-
-
-def _least(*limits: int | None) -> int | None:
-    return min(filter(None, limits), default=None)
+    max_input = least(known_input, learned.max_input)
+    return Limits(window, source, max_input, least(known.max_output, learned.max_output), reserve)

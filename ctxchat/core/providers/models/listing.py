@@ -1,5 +1,6 @@
 """Reads a server's list of models, in whichever words it states their limits."""
 
+import re
 from typing import Any
 
 from ctxchat.core.config.presets import Reasoning
@@ -21,6 +22,13 @@ _OUTPUT = (
     "max_completion_tokens",
     "max_output_tokens",
     "outputTokenLimit",
+)
+_NOT_FOR_CHAT = re.compile(
+    r"embed|rerank|moderation|guard|ocr|\bbge-|minilm|\baqa\b"
+    r"|whisper|transcribe|tts|audio|realtime|\blive\b|orpheus|lyria"
+    r"|image|dall-e|sora|veo-|nano-banana"
+    r"|davinci|babbage|gpt-3\.5-turbo-instruct",  # These only continue a text.
+    re.IGNORECASE,
 )
 _PLAUSIBLE = range(16, 100_000_001)
 
@@ -61,6 +69,18 @@ def entry_for(listing: Any, name: str) -> Any:
     return rows.get(name) or rows.get(name.rpartition(":")[0]) or next(aliased, None)
 
 
+def chats(name: str, entry: Any) -> bool:
+    """Whether a listed model can hold a conversation, by its entry or else by its name."""
+    made = dig(entry, "architecture.output_modalities") or dig(entry, "output_modalities")
+    signs = (
+        has(made, "text"),
+        has(dig(entry, "supportedGenerationMethods"), "generateContent"),
+        flag(dig(entry, "capabilities.completion_chat")),
+        dig(entry, "type") not in ("embedding", "embeddings", "image", "audio", "rerank"),
+    )
+    return False not in signs and not _NOT_FOR_CHAT.search(name)
+
+
 def facts_of(entry: Any) -> Facts:
     windows = [window for path in _WINDOW if (window := size(dig(entry, path)))]
     outputs = [cap for path in _OUTPUT if (cap := size(dig(entry, path)))]
@@ -74,6 +94,7 @@ def facts_of(entry: Any) -> Facts:
         tools=_first(has(parameters, "tools"), flag(dig(can, "function_calling"))),
         sees=_first(
             has(dig(entry, "architecture.input_modalities"), "image"),
+            has(dig(entry, "input_modalities"), "image"),
             flag(dig(can, "image_input.supported")),
             flag(dig(can, "vision")),
         ),

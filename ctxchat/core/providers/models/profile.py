@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from ctxchat.core.budget.limits import Limits
 from ctxchat.core.budget.model import Model
-from ctxchat.core.config.presets import Quirks
+from ctxchat.core.config.presets import REPETITION_PENALTY, Quirks
 from ctxchat.core.errors import ContextOverflowError
 from ctxchat.core.providers.dialects import DIALECTS
 from ctxchat.core.providers.dialects.base import Dialect, Server
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
 from ctxchat.core.providers.models import limits_cache
+from ctxchat.core.providers.models.ceilings import Ceilings
 from ctxchat.core.providers.models.facts import Chosen, Facts, Learned, rank_limits
 from ctxchat.core.providers.models.table import look_up
 
@@ -36,6 +37,7 @@ class Profile:
         self.endpoint, self.url, self.name, self.server = endpoint, url, name, server
         self._stated, self._chosen, self._table = stated, chosen, _tabled(name, server)
         self.facts = stated.over(self._table)
+        self.ceilings = Ceilings()
         self._learned = learned
         if self._learned.stated != stated.window:
             self._forget()
@@ -43,6 +45,10 @@ class Profile:
         self.counts = endpoint.preset.counts and self.dialect.can_count(server)
         self.tools = self.facts.tools is not False
         self.sees = self.facts.sees is not False
+
+    @property
+    def id(self) -> str:
+        return f"{self.endpoint.provider}/{self.name}"
 
     @property
     def dialect(self) -> Dialect:
@@ -54,12 +60,13 @@ class Profile:
 
     @property
     def limits(self) -> Limits:
-        return rank_limits(self._learned, self._chosen, self._stated, self._table)
+        known = rank_limits(self._learned, self._chosen, self._stated, self._table)
+        return self.ceilings.over(known)
 
     def model(self) -> Model:
         near = self.server == "llama.cpp" or (self.server == "vllm" and self.endpoint.loopback)
         return Model(
-            id=f"{self.endpoint.provider}/{self.name}",
+            id=self.id,
             address=self.url,
             limits=self.limits,
             encoding=self.facts.encoding,
@@ -67,7 +74,7 @@ class Profile:
             tools=self.tools,
             images=(self.facts.images or "patches") if self.sees else None,
             needs_reasoning=self.quirks.needs_reasoning,
-            short_call_ids=bool(_MISTRAL.search(f"{self.endpoint.provider}/{self.name}")),
+            short_call_ids=bool(_MISTRAL.search(self.id)),
             local=self.local,
         )
 
@@ -112,7 +119,12 @@ class Profile:
             quirks = Quirks("ollama")
         elif self.server and self.endpoint.provider == "openai":
             quirks = Quirks()  # OPENAI_BASE_URL names a local server, whose best API this is
-        if self.endpoint.provider == "openrouter" and self.name.startswith("anthropic/"):
+        if self.server == "vllm":
+            quirks = replace(quirks, renames=REPETITION_PENALTY)
+        if "claude" in self.name.lower():  # Its cache is lost when `tool_choice` changes.
+            quirks = replace(quirks, mutes_tools=False)
+        # An alias for a maker's latest model has a tilde before its name.
+        if self.endpoint.provider == "openrouter" and re.match("~?anthropic/", self.name):
             quirks = replace(quirks, extra=quirks.extra | {"cache_control": {"type": "ephemeral"}})
         dialect = DIALECTS[quirks.dialect]
         if quirks.reasoning == "effort" and facts.reasoning in dialect.reasoning_styles:

@@ -11,6 +11,7 @@ _GPT_4O = Facts(128_000, None, 16_384, reasoning="off", encoding="o200k_base", i
 _GPT_4 = Facts(8192, None, 4096, reasoning="off", encoding="cl100k_base", images="tiles")
 _CLAUDE = Facts(1_000_000, None, 128_000, reasons=True, images="claude")
 _OLDER_CLAUDE = Facts(200_000, None, 64_000, reasoning="budget", images="claude")
+_DEEPSEEK = Facts(1_000_000, reasons=True, needs_reasoning=True)
 _NO_OFF_SWITCH = Facts(always_reasons=True)
 
 # The first pattern that matches the start of the name wins.
@@ -35,7 +36,8 @@ _MODELS = {
     r"claude-\w+-4": Facts(max_output=64_000).over(_CLAUDE),
     r"claude-": _NO_OFF_SWITCH.over(_CLAUDE),
     r"gemini-(2\.5|[3-9])": Facts(1_048_576, None, 65_536, reasons=True, images="gemini"),
-    r"deepseek-(v4|flash)": Facts(1_000_000, sees=False, reasons=True, needs_reasoning=True),
+    r"deepseek-flash": _DEEPSEEK,
+    r"deepseek-v4": Facts(sees=False).over(_DEEPSEEK),
     r"deepseek-(chat|reasoner)": Facts(64_000, None, 8192, sees=False),
 }
 

@@ -3,21 +3,22 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from ctxchat.core.messages import ToolSpec
 from ctxchat.core.providers.wire import MalformedError, decode, storable
 
 _LONGEST_READ = 20_000  # characters of an error that are looked at
-_N = r"(\d[\d,]{0,11})"
+NUMBER = r"(\d[\d,]{0,11})"
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
+def any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_OVERFLOW = _any_of(
+_OVERFLOW = any_of(
     r"context_length_exceeded|exceed_context_size|model_context_window_exceeded",
     r"maximum (context|prompt) length|configured limit of \d|(prompt|input) (is )?too long",
     r"exceeds? (the )?(model'?s )?(available |maximum )?(context|model) (window|size|limit|length)",
@@ -25,41 +26,51 @@ _OVERFLOW = _any_of(
     r"reduce the length of the messages|n_keep.{0,20}>= ?n_ctx|context length of only",
     r"context size has been exceeded|greater than the context length",
 )
-_LIMIT = _any_of(
-    rf"(?:maximum (?:context|prompt) length is|configured limit of|context length of only) {_N}",
-    rf"n_ctx\W{{1,4}}{_N}",
-    rf"(?:tokens|\d) > {_N}",
-    rf"(?:allowed|context (?:size|length)|model length of) \(?{_N}",
-    rf"model with {_N} maximum",
+_LIMIT = any_of(
+    rf"(?:maximum (?:context|prompt) length is|configured limit of) {NUMBER}",
+    rf"context length of only {NUMBER}",
+    rf"n_ctx\W{{1,4}}{NUMBER}",
+    rf"(?:tokens|\d) > {NUMBER}",
+    rf"(?:allowed|context (?:size|length)|model length of) \(?{NUMBER}",
+    rf"model with {NUMBER} maximum",
 )
-_INPUT = _any_of(
-    rf"{_N} in (?:the|your) (?:messages|prompt)",
-    rf"(?:resulted in|too long:|context limit:|Prompt contains) {_N}(?![\d,]| characters)",
-    rf"(?:request has|contains) {_N} input tokens",
-    rf"(?:token count|Input length|request) \({_N}",
-    rf"n_(?:prompt_tokens|keep)\W{{1,4}}{_N}",
+_INPUT = any_of(
+    rf"{NUMBER} in (?:the|your) (?:messages|prompt)",
+    rf"(?:resulted in|too long:|context limit:|Prompt contains) {NUMBER}(?![\d,]| characters)",
+    rf"(?:request has|contains) {NUMBER} input tokens",
+    rf"(?:token count|Input length|request) \({NUMBER}",
+    rf"n_(?:prompt_tokens|keep)\W{{1,4}}{NUMBER}",
 )
-_RATE = _any_of(
+_RATE = any_of(
     r"rate.?limit|\(TP[MD]\)|tokens per (min|day)|too many requests|throttl",
     r"quota|can only afford|request_too_large|string_above_max_length",
 )
-_SPENT = _any_of(
+_SPENT = any_of(
     r"insufficient_quota|credit_balance_exhausted|_(spend|usage)_limit_exceeded",
     r"enforced_spend_limit_reached|quotaId\W+[\w-]{0,80}PerDay",
+    r"credit balance is too low|reached your specified .{0,20}usage limits",
 )
-_PER_MINUTE = re.compile(rf"Limit {_N}, (?:Used [\d,]+, )?Requested ~?{_N}")
-_NO_TOOLS = _any_of(
-    r"(does not|doesn't) support (tool|function)|no endpoints found that support tool",
+PER_MINUTE = any_of(rf"Limit:? {NUMBER}, (?:Used:? [\d,]+, )?Requested:? ~?{NUMBER}")
+_NO_TOOLS = any_of(
+    r"(does not|doesn't) support (tool(?!.choice)|function)|no endpoints found that support tool",
     r"(tools?|tool (use|calling)|function calling)\W{0,2} (is |are )?not (supported|enabled)",
     r"requires --enable-auto-tool-choice|requires --jinja",
 )
-_NO_IMAGES = _any_of(
+_NO_IMAGES = any_of(
     r"(not|n't) support (image|vision)|image inputs? (is|are) not supported|not a multimodal",
     r"unknown variant `image_url`|image_url is only supported|no endpoints .{0,20}support image",
+    r"content must be a string",
 )
-_OUR_MISTAKE = _any_of(r"json\.exception|failed to parse|jinja")
-_TRANSIENT = _any_of(r"overloaded|rate.?limit|server_error|api_error|timeout|unavailable")
-_RETRY_DELAY = re.compile(r'"retryDelay": "(\d{1,9}(?:\.\d+)?)s"')
+_BAD_TOOL = any_of(r"schema|function.?declarations|parameters|\.name\b")
+_TOOL_NAME = any_of(r"(?:function|tool) ['\"`]?([\w-]+)")
+_TOOL_PLACE = any_of(r"(?:function.?declarations|\btools(?!\W+0\W+function.?decl))[\[.](\d{1,4})")
+_BAD_CALL = any_of(r"tool_use_failed|error parsing tool call")
+_OUR_MISTAKE = any_of(r"json\.exception|failed to parse|jinja")
+_TRANSIENT = any_of(
+    r"overloaded|rate.?limit|too.many.requests|no_capacity|server_error|api_error",
+    r"timeout|unavailable",
+)
+_RETRY_DELAY = any_of(r'(?:"retryDelay": "|retry after |try again in )(\d{1,9}(?:\.\d+)?) ?s')
 
 
 class Fault(Exception):
@@ -72,6 +83,8 @@ class Fault(Exception):
         self.message = _message(body)[:_LONGEST_READ]
         self.status = status or _inner_status(body)
         self.headers = headers or {}
+        self.param = _inner_text(body, "param")  # the field of the request that it is about
+        self.failed_generation = _inner_text(body, "failed_generation")
         # Codes and figures stand in other places at each provider, so the whole is searched.
         self.text = f"{self.message} {json.dumps(body, ensure_ascii=False)[:_LONGEST_READ]}"
         super().__init__()
@@ -106,6 +119,20 @@ class Fault(Exception):
     def refuses_images(self) -> bool:
         return bool(_NO_IMAGES.search(self.text))
 
+    def refused_tool(self, offered: Sequence[ToolSpec]) -> str:
+        """The tool whose definition was refused, which providers give by name or by place."""
+        words, names = f"{self.message} {self.param}", [tool.name for tool in offered]
+        if self.status not in (400, 422) or self.bad_call or not _BAD_TOOL.search(words):
+            return ""
+        placed = (names[int(at)] for at in _TOOL_PLACE.findall(words) if int(at) < len(names))
+        named = (name for name in _TOOL_NAME.findall(words) if name in names)
+        return next(named, "") or next(placed, "")
+
+    @property
+    def bad_call(self) -> bool:
+        """The model wrote a tool call that the provider could not accept."""
+        return bool(_BAD_CALL.search(self.text))
+
     @property
     def spent(self) -> bool:
         return self.status == 402 or bool(_SPENT.search(self.text))
@@ -113,8 +140,8 @@ class Fault(Exception):
     @property
     def above_rate(self) -> bool:
         """One request is more than a minute's allowance, so waiting cannot help."""
-        figures = _PER_MINUTE.search(self.message)
-        return figures is not None and _number(figures[2]) > _number(figures[1])
+        figures = PER_MINUTE.search(self.message)
+        return figures is not None and number(figures[2]) > number(figures[1])
 
     @property
     def transient(self) -> bool:
@@ -142,10 +169,10 @@ class Fault(Exception):
 
 def first_number(pattern: re.Pattern[str], text: str) -> int | None:
     match = pattern.search(text)
-    return (_number(match[match.lastindex or 0]) or None) if match else None
+    return (number(match[match.lastindex or 0]) or None) if match else None
 
 
-def _number(digits: str) -> int:
+def number(digits: str) -> int:
     return int(digits.replace(",", ""))
 
 
@@ -162,6 +189,12 @@ def _message(body: Any) -> str:
         case {"message": str(message)}:
             return message
     return json.dumps(body, ensure_ascii=False) if body else ""
+
+
+def _inner_text(body: Any, name: str) -> str:
+    while isinstance(body, dict) and name not in body:
+        body = body.get("error")
+    return body[name] if isinstance(body, dict) and isinstance(body[name], str) else ""
 
 
 def _inner_status(body: Any) -> int | None:

@@ -1,1 +1,0 @@
-"""What a provider's error means, and how a request is changed in answer to it."""
