@@ -37,6 +37,11 @@ class QuietApp(App[None]):
         if replacement:
             self._filters.append(replacement)
 
+    def write_to_terminal(self, sequence: str) -> None:
+        """Sends an escape sequence in order with the frames."""
+        if self._driver:
+            self._driver.write(sequence)
+
     @override
     def _handle_exception(self, error: Exception) -> None:
         self.bug = self.bug or (error.error if isinstance(error, WorkerFailed) else error)

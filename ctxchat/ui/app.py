@@ -11,6 +11,7 @@ from ctxchat.core.entries import ToolResult
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
+from ctxchat.ui.attention import Attention
 from ctxchat.ui.chat_screen import ChatScreen
 from ctxchat.ui.composer.history import History
 from ctxchat.ui.screens.dialog import Dialog
@@ -31,6 +32,7 @@ class ChatApp(TerminalApp):
         self.chat = chat
         self._first, self._pick = first, pick
         self._commanded = self._then_find = ""
+        self.attention = Attention(self._call_back)
 
     def get_default_screen(self) -> ChatScreen:
         self.main = ChatScreen(self.chat)
@@ -44,6 +46,7 @@ class ChatApp(TerminalApp):
             gc.freeze()  # What start-up made stays for good, so collections can skip it.
             gc.enable()
         self.chat.start()
+        self.app_resume_signal.subscribe(self, lambda _: self.attention.refresh_title())
         self.run_worker(self._follow())
         if self._pick:
             self.action_open("sessions")
@@ -57,6 +60,7 @@ class ChatApp(TerminalApp):
             if not self.is_running:
                 return  # The screens are being taken down.
             self._show(event)
+            self.attention.take(event)
             self.main.update_state()
             if isinstance(self.screen, Dialog):
                 self.screen.on_chat_event(event)
@@ -95,13 +99,11 @@ class ChatApp(TerminalApp):
                 main.activity.show_compression("")
             case e.ApprovalRequested():
                 main.approvals.ask(event)
-                if not self.app_focus:
-                    self.bell()
                 main.activity.show_phase("Waiting for your answer", spinning=False)
             case e.ApprovalClosed(call_id):
                 main.approvals.withdraw(call_id)
-            case e.QueueChanged(texts):
-                main.plan_and_queue.show_queue(texts)
+            case e.QueueChanged():
+                main.plan_and_queue.show_queue(event)
             case e.TextReturned():
                 self._take_back(event.input)
             case e.StatusChanged():
@@ -120,7 +122,7 @@ class ChatApp(TerminalApp):
     def _show_session(self) -> None:
         main = self.main
         main.transcript.open(self.chat.stored)
-        main.composer.sent = History(self.chat.stored)
+        main.composer.sent = History(self.chat)
         main.approvals.withdraw()
         self._save_draft()
         if sought := self._then_find:
@@ -205,10 +207,22 @@ class ChatApp(TerminalApp):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self.main.approvals.notice(event)
+            if self.main.approvals.choosing:
+                self.main.update_state()
+        if isinstance(event, events.Key | events.Paste | events.MouseDown | events.MouseScrollUp):
+            self.attention.notice_input()
         await super().on_event(event)
 
     def on_app_focus(self) -> None:
+        self.attention.notice_focus(True)
         self.main.approvals.hold()
+
+    def on_app_blur(self) -> None:
+        self.attention.notice_focus(False)
+
+    def _call_back(self, sequence: str) -> None:
+        if self.chat.settings.ui.notify and self.is_running and not self.main.editor:
+            self.write_to_terminal(sequence)
 
     async def action_quit(self) -> None:
         if editor := self.main.editor:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 PAUSE = 0.4  # seconds without input
 PAUSE_WHILE_WRITING = 1.5  # people stop to think in mid-sentence
+CHOOSING_KEYS = ("left", "right", "tab", "shift+tab")
 
 
 class ApprovalQueue:
@@ -28,6 +29,7 @@ class ApprovalQueue:
         self._composer, self._above = composer, above
         self._waiting: list[ApprovalRequested] = []
         self._pause: Timer | None = None
+        self.choosing = False  # The user has moved between the prompt's answers.
 
     def ask(self, request: ApprovalRequested) -> None:
         self._waiting.append(request)
@@ -54,17 +56,23 @@ class ApprovalQueue:
         """Sees all input before it goes to the widget in focus."""
         if not self.prompt or self.prompt.asking_why:
             return
-        writing = isinstance(event, events.Paste) or (
-            event.is_printable and not self.prompt.takes(event.key)
-        )
+        writing = isinstance(event, events.Paste) or self._is_for_the_draft(event, self.prompt)
         if writing or self._composer.screen.focused is not self.prompt:
             self.hold(writing=writing)
+        elif isinstance(event, events.Key) and event.key in CHOOSING_KEYS:
+            self.choosing = True
+
+    def _is_for_the_draft(self, event: events.Key, prompt: "Approval") -> bool:
+        """Enter sends a draft in place of an answer, unless the user has begun to choose one."""
+        if event.key in ("enter", "backspace"):
+            return bool(self._composer.text) and not self.choosing
+        return event.is_printable and not prompt.takes(event.key)
 
     def hold(self, *, writing: bool = False) -> None:
         """Starts the pause afresh."""
         if not self.prompt:
             return
-        screen = self._composer.screen
+        screen, self.choosing = self._composer.screen, False
         if screen.focused is self.prompt:
             screen.set_focus(self._composer)
         if self._pause:

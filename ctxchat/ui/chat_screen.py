@@ -17,9 +17,9 @@ from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 from ctxchat.ui import keys
 from ctxchat.ui.approval_queue import ApprovalQueue
+from ctxchat.ui.clipboard import copy_to_system
 from ctxchat.ui.composer.menu import Menu
 from ctxchat.ui.composer.widget import Composer
-from ctxchat.ui.keyboard import LONGEST_PASTE
 from ctxchat.ui.transcript.widget import Transcript
 from ctxchat.ui.widgets.activity import Activity
 from ctxchat.ui.widgets.hints import Hints, Keys
@@ -61,6 +61,7 @@ class ChatScreen(BareScreen, inherit_bindings=False):
         yield from (self.composer, self.meter, self.hints)
 
     def update_state(self) -> None:
+        self.composer.turn_running = self.activity.busy
         self.hints.show_keys(self._keys())
         self.activity.show_shell(self.composer.is_shell)
         self.plan_and_queue.fold_plan(self.approvals.prompt is not None)
@@ -71,14 +72,17 @@ class ChatScreen(BareScreen, inherit_bindings=False):
         if self.menu.items:
             return keys.MENU
         if (prompt := self.approvals.prompt) and prompt.is_attached:
-            waiting = keys.APPROVAL if self.focused is prompt else keys.APPROVAL_SOON
-            return keys.REASON if prompt.asking_why else waiting
+            if prompt.asking_why:
+                return keys.REASON
+            if self.composer.text and not self.approvals.choosing:
+                return keys.APPROVAL_WRITING
+            return keys.APPROVAL if self.focused is prompt else keys.APPROVAL_SOON
         if self.composer.is_shell:
             return keys.SHELL
         if self.composer.chip_at_cursor:
             return keys.CHIP
         # The message that opens the turn may show in the queue, but cannot be taken back.
-        if len(self.plan_and_queue.queue) > self.activity.opening:
+        if len(self.plan_and_queue.queue.texts) > self.activity.opening and not self.composer.text:
             return keys.QUEUED
         return keys.BUSY if self.activity.busy else keys.IDLE
 
@@ -104,9 +108,8 @@ class ChatScreen(BareScreen, inherit_bindings=False):
         if completion := self.menu.completion:
             self.composer.complete(completion, run=True, chosen=True)
 
-    def on_chip_area_paste_refused(self) -> None:
-        limit = f"{LONGEST_PASTE:,} characters"
-        self.hints.flash(f"Not pasted: over {limit}. Attach it as a file with @path.", "error")
+    def on_chip_area_remarked(self, message: Composer.Remarked) -> None:
+        self.hints.flash(message.text, message.level)
 
     def on_composer_chip_opened(self, message: Composer.ChipOpened) -> None:
         from ctxchat.ui.screens.paste import LONGEST_EDITED, PasteDialog
@@ -163,6 +166,10 @@ class ChatScreen(BareScreen, inherit_bindings=False):
             cleared = "Cleared; ↑ brings it back. " if self._cleared else ""
             self.hints.flash(f"{cleared}Ctrl+C again to quit.", "info", QUIT_WINDOW)
 
+    def action_end_of_input(self) -> None:
+        if not self.composer.text:
+            self.app.call_later(self.app.action_quit)
+
     def action_copy(self, block: str = "") -> None:
         self.run_worker(self._copy_answer(block))
 
@@ -180,8 +187,6 @@ class ChatScreen(BareScreen, inherit_bindings=False):
             self.hints.flash(f"No code block {block}: the last answer has {has}.", "warning")
 
     def _copy(self, text: str, what: str) -> None:
-        from ctxchat.ui.clipboard import copy_to_system
-
         async def finish() -> None:
             self.hints.flash(*await in_thread(copy_to_system, text, what))
 

@@ -16,11 +16,12 @@ class Key(NamedTuple):
 
 
 KEYS = (
-    Key("Enter", "Send, or queue while a reply is under way"),
+    Key("Enter", "Send; during a turn, steer it at its next step"),
     Key("Ctrl+J", "New line; also Shift+Enter, Alt+Enter, or \\ then Enter"),
     Key("Esc", "Stop the reply; a compression goes on", (("escape", "stop"),)),
     Key("Up, Down", "In an empty composer: edit a queued message, or go through history"),
-    Key("Tab", "Complete a /command or @path; on a paste chip, edit it"),
+    Key("Tab", "Complete a /command or @path; edit a paste chip; queue for after the turn"),
+    Key("Ctrl+V", "Attach the picture on the clipboard; also Alt+V"),
     Key("Ctrl+G", "Write the message in $VISUAL or $EDITOR", (("ctrl+g", "edit_outside"),)),
     Key("PgUp, PgDn", "Scroll", (("pageup", "page(-1)"), ("pagedown", "page(1)"))),
     Key(
@@ -50,6 +51,7 @@ KEYS = (
         "Copy the selection, else clear the draft or stop; twice to quit",
         (("ctrl+c", "interrupt"),),
     ),
+    Key("Ctrl+D", "Quit, if the composer is empty", (("ctrl+d", "end_of_input"),)),
     Key("Ctrl+Q", "Quit; the draft is kept"),
 )
 
@@ -66,12 +68,18 @@ IDLE: Keys = (
     ("Ctrl+F", "find"),
     ("Ctrl+Q", "quit"),
 )
-BUSY: Keys = (("Esc", "stop"), ("Enter", "queue"), _NEW_LINE, ("PgUp", "scroll"))
-QUEUED: Keys = (("Esc", "stop"), ("↑", "edit the queued message"), ("Enter", "queue"))
+_STEER: Keys = (("Enter", "steer"), ("Tab", "queue for after"))
+BUSY: Keys = (("Esc", "stop"), *_STEER, _NEW_LINE, ("PgUp", "scroll"))
+QUEUED: Keys = (("Esc", "stop"), ("↑", "edit the queued message"), *_STEER)
 MENU: Keys = (("↑↓", "choose"), ("Tab", "complete"), ("Enter", "take"), ("Esc", "close"))
 CHIP: Keys = (("Enter", "send"), ("Tab", "edit the paste"), ("Backspace", "remove it"), _NEW_LINE)
 SHELL: Keys = (("Enter", "run this in the shell"), ("Space before the !", "send it as a message"))
 FIND: Keys = (("Enter ↑", "earlier"), ("↓", "later"), ("Esc", "close"))
 APPROVAL: Keys = (("←→", "choose"), ("Enter", "confirm"), ("↑↓", "scroll"), ("Esc", "stop"))
 APPROVAL_SOON: Keys = (("Pause typing", "to answer the question above"), ("Esc", "stop"))
+APPROVAL_WRITING: Keys = (
+    ("Enter", "send this instead"),
+    ("Pause typing", "to answer above"),
+    ("Esc", "stop"),
+)
 REASON: Keys = (("Enter", "deny with this reason"), ("Esc", "back"))

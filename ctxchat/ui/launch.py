@@ -5,10 +5,12 @@ import gc
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 
 from ctxchat.core.chat import Chat
 from ctxchat.core.text import visible
 from ctxchat.core.user_input import UserInput
+from ctxchat.ui.attention import RESTORE_TITLE
 
 ESCAPE_WAIT_MS = 25  # for the rest of an escape sequence, before a lone ESC counts as the key
 MOST_FRAMES = 500  # a second; streams pace themselves, and a lone change should not wait a frame
@@ -46,8 +48,12 @@ async def _serve(chat: Chat, first: UserInput | None, pick: bool) -> None:
     try:
         await app.run_async()
     finally:
+        if chat.settings.ui.notify and app.attention.window_title:
+            with suppress(OSError):  # The terminal may be gone.
+                os.write(2, RESTORE_TITLE.encode())
         try:
             await chat.close()
+            app.main.composer.pictures.remove(chat.stored)
         finally:
             _print_unsaved(chat.unsaved)
     if app.bug:

@@ -21,13 +21,15 @@ def mock():
 
 @pytest.fixture(autouse=True)
 def no_system_clipboard(monkeypatch):
-    """A test must not overwrite the clipboard of whoever runs it."""
+    """A test must not touch the clipboard of whoever runs it."""
     import pyperclip
+    from PIL import ImageGrab
 
     def refuse(*_):
         raise pyperclip.PyperclipException
 
     monkeypatch.setattr(pyperclip, "copy", refuse)
+    monkeypatch.setattr(ImageGrab, "grabclipboard", lambda: None)
     monkeypatch.delenv("NO_COLOR", raising=False)
 
 

@@ -125,3 +125,19 @@ async def test_one_that_opened_while_the_window_was_inactive_can_be_answered(sta
         await user.sees(READY)
         await user.type("yy")
         await user.until(writing.exists)
+
+
+async def test_a_message_can_be_sent_in_place_of_an_answer(start, mock, folder, monkeypatch):
+    monkeypatch.setattr("ctxchat.ui.approval_queue.PAUSE_WHILE_WRITING", 0.3)
+    answers = iter([Answer(calls=[("shell", {"command": "touch ran"})])])
+    mock.script = lambda seen: next(answers, Answer("Fine."))
+    async with start() as user:
+        await user.send("go")
+        await user.sees("Enter confirm")
+        await user.type("just explain itt")
+        await user.until(lambda: user.app.main.approvals.prompt.has_focus)
+        await user.sees("Enter send this instead")
+        await user.type("\x7f\r")
+        await user.sees("Fine.")
+        assert mock.requests[1].messages[-1].text.endswith("just explain it")
+        assert not (user.app.main.approvals.prompt or (folder / "ran").exists())

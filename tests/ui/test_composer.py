@@ -1,6 +1,7 @@
 """Writing messages: new lines, pastes, history and completion."""
 
 import pytest
+from textual.events import Key
 
 from ctxchat.core.entries import UserMessage
 from ctxchat.ui.keyboard import LONGEST_PASTE
@@ -244,3 +245,31 @@ async def test_typing_beside_a_huge_paste_does_not_pass_it_on_at_each_key(start,
         await user.until(lambda: user.draft == LOG * 4 + "why")
         await user.press("?")
         await user.until(lambda: user.chat.stored.state("draft").endswith("why?"))
+
+
+async def test_history_reaches_other_sessions_until_they_are_deleted(start):
+    async with start() as user:
+        await user.ask("the oldest")
+    async with start() as user:
+        await user.ask("a secret")
+        await user.ask("the oldest")
+        secret = user.chat.stored.id
+    async with start() as user:
+        await user.ask("the newest")
+        for shown in ("the newest", "the oldest", "a secret", "a secret"):
+            await user.press("up")
+            await user.until(lambda shown=shown: user.draft == shown)
+        await user.press("down", "down", "down")
+        user.chat.submit(f"/session delete {secret}")
+        await user.sees("Deleted")
+        await user.type("\x1b[A" * 4 + "!")
+        await user.until(lambda: user.draft == "the oldest!")
+
+
+async def test_ctrl_d_deletes_while_there_is_text_and_else_quits(start):
+    async with start() as user:
+        await user.type("a\x04")
+        await user.press("left", "ctrl+d")
+        assert (user.draft, user.app.is_running) == ("", True)
+        user.app.post_message(Key("ctrl+d", None))
+        await user.until(lambda: user.app.return_code is not None)

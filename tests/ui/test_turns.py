@@ -59,11 +59,11 @@ async def test_a_queued_message_shows_and_can_be_taken_back(start, mock):
     async with start() as user:
         await user.send("first")
         await user.until(lambda: mock.requests)
-        await user.send("second [/]")
+        await user.type("second [/]\t")
         await user.sees("Queued second [/]", "Waiting for the model")
         await user.press("up")
         await user.no_longer_sees("Queued")
-        await user.send(" edited")
+        await user.type(" edited\t")
         hold.set()
         await user.chat.idle()
         assert [r.messages[-1].text for r in mock.requests] == ["first", "second [/] edited"]
@@ -236,3 +236,38 @@ async def test_a_message_held_for_a_summary_is_not_said_to_wait_for_the_model(st
         assert "edit the queued" not in user.screen
         await user.send("two")
         await user.sees("edit the queued")
+
+
+async def test_enter_steers_the_turn_and_tab_waits_for_its_end(start, mock):
+    hold = threading.Event()
+    answers = iter([Answer(calls=[("list_files", {})], hold=hold)])
+    mock.script = lambda seen: next(answers, Answer("Fine."))
+    async with start() as user:
+        await user.send("first")
+        await user.sees("Enter steer · Tab queue for after")
+        await user.until(lambda: mock.requests)
+        await user.type("afterwards\tright now\r")
+        await user.sees("Queued afterwards", "Steering right now")
+        hold.set()
+        await user.chat.idle()
+        assert [r.messages[-1].text[-9:] for r in mock.requests] == [
+            "first",
+            "right now",
+            "fterwards",
+        ]
+        await user.sees("Enter send")
+        await user.type("idle\t")
+        assert user.draft == "idle"
+
+
+@pytest.mark.parametrize(
+    ("last", "stays"), [("- [x] Fix", False), ("- [ ] Fix", True), ("- Fix", True)]
+)
+async def test_a_finished_plan_leaves_the_screen(start, mock, last, stays):
+    plans = ["- [ ] Read\n- [ ] Fix", f"# Steps\n- [x] Read\n  - a note\n{last}"]
+    answers = iter(Answer(calls=[("update_plan", {"plan": plan})]) for plan in plans)
+    mock.script = lambda seen: next(answers, Answer("Fine."))
+    async with start() as user:
+        await user.ask("go")
+        await user.sees("Fine.")
+        assert ("Ctrl+T" in user.screen) is stays

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from rich.text import Text
-from textual import events
 from textual.message import Message
 from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult, Location, Selection
 
+from ctxchat.core.entries import Level
 from ctxchat.core.user_input import InputPart, Origin, UserInput
 from ctxchat.ui.composer.pastes import Chip, needs_chip, pasted_part
 from ctxchat.ui.keyboard import LONGEST_PASTE
@@ -45,8 +45,13 @@ class MarkedEdit(Edit):
 class ChipArea(Area):
     """Holds a `UserInput`. A chip is moved over, deleted and restored as a whole."""
 
-    class PasteRefused(Message):
-        """A paste was over the limit."""
+    class Remarked(Message):
+        """Something to tell the user about a paste."""
+
+        def __init__(self, text: str, level: Level) -> None:
+            super().__init__()
+            self.text = text
+            self.level: Level = level
 
     def __init__(self, count: Callable[[str], Awaitable[int]], placeholder: str) -> None:
         self.marks: list[Mark] = []
@@ -101,14 +106,10 @@ class ChipArea(Area):
         else:
             self.set_draft(given)
 
-    def on_paste(self, event: events.Paste) -> None:
-        event.stop()
-        event.prevent_default()
-        self.paste(event.text)
-
     def paste(self, text: str) -> None:
         if len(text) > LONGEST_PASTE:
-            self.post_message(self.PasteRefused())
+            refusal = f"Not pasted: over {LONGEST_PASTE:,} characters."
+            self.post_message(self.Remarked(f"{refusal} Attach it as a file with @path.", "error"))
         else:
             self.put([pasted_part(text)], *self.selection)
 
@@ -124,7 +125,8 @@ class ChipArea(Area):
         self.app.copy_to_clipboard(self.copy_selection())
         self.write("")
 
-    def action_paste(self) -> None:
+    def paste_copied(self) -> None:
+        """Pastes what was last copied in the app."""
         if self.app.clipboard == self._copied.text:
             self.put(self._copied.parts, *self.selection)
         else:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ctxchat.core.commands.parse import ALIASES
 from ctxchat.core.commands.table import COMMANDS
 from ctxchat.core.threads import in_thread
+from ctxchat.ui.composer.pastes import mention
 from ctxchat.ui.widgets.choices import Choices
 from ctxchat.ui.widgets.lines import Row, column, fit
 
@@ -54,19 +55,13 @@ def commands_for(typed: str) -> list[Completion]:
 
 
 def paths_for(typed: str, folder: Path) -> list[Completion]:
+    """A folder stays open for the rest of the path."""
     from ctxchat.core.attachments import complete_path
 
     return [
-        Completion(typed, _mention(path), path)
+        Completion(typed, f"@{path}" if path.endswith("/") else mention(path), path)
         for path in complete_path(typed[1:], folder, MOST_PATHS)
     ]
-
-
-def _mention(path: str) -> str:
-    """A folder stays open for the rest of the path."""
-    if path.endswith("/"):
-        return f"@{path}"
-    return f'@"{path}" ' if " " in path else f"@{path} "
 
 
 def paint(completion: Completion, width: int) -> Row:

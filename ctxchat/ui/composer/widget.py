@@ -1,26 +1,35 @@
 """The composer: what its keys do, given the text, the menu and the history."""
 
+import asyncio
 from itertools import takewhile
+from pathlib import Path
 from typing import ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
+from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
+from textual.widgets.text_area import Location
 
 from ctxchat.core.chat import Chat
 from ctxchat.core.commands.parse import kind_of
-from ctxchat.core.user_input import UserInput
+from ctxchat.core.errors import UsageError
+from ctxchat.core.text import counted
+from ctxchat.core.threads import in_thread
+from ctxchat.core.user_input import InputPart, UserInput
+from ctxchat.ui.clipboard import PastedPictures
 from ctxchat.ui.composer.chips import ChipArea
 from ctxchat.ui.composer.history import History
 from ctxchat.ui.composer.menu import Completion, Menu
-from ctxchat.ui.composer.pastes import Chip
+from ctxchat.ui.composer.pastes import Chip, dropped_files, may_be_a_drop, mention
 
 PROMPT, SHELL_PROMPT = "❯ ", "$ "
 HEAVY = 200_000  # pasted characters, beyond which a draft is too costly to pass on at each key
 HEAVY_PAUSE = 2.0  # seconds
+CLIPBOARD_PATIENCE = 5.0  # seconds
 NEW_LINE_KEYS = ("shift+enter", "alt+enter", "ctrl+j", "ctrl+enter")
 # The text area binds these too, and yields them to the chat screen.
 SCREEN_ACTIONS = ("cursor_page_up", "cursor_page_down", "copy")
@@ -34,6 +43,7 @@ class Composer(ChipArea):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+y", "copy"),
         Binding("ctrl+shift+z", "redo"),
+        Binding("ctrl+v,alt+v", "paste_picture"),  # Windows terminals keep Ctrl+V to themselves.
     ]
 
     class ChipOpened(Message):
@@ -45,7 +55,9 @@ class Composer(ChipArea):
 
     def __init__(self, chat: Chat, menu: Menu) -> None:
         super().__init__(chat.tokens, placeholder="Ask anything")
-        self.sent = History(chat.stored)
+        self.sent = History(chat)
+        self.pictures = PastedPictures()
+        self.turn_running = False
         self._chat, self._menu = chat, menu
         self._reported_size = 0
         self._reporting: Timer | None = None
@@ -79,16 +91,61 @@ class Composer(ChipArea):
         elif key == "tab":
             if chip := self.chip_at_cursor:
                 self.post_message(self.ChipOpened(chip))
+            elif self.turn_running:
+                self._send(after_turn=True)
         else:
             return key in ("up", "down") and await self._browse(1 if key == "up" else -1)
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "cursor_line_start":
+        if action in ("cursor_line_start", "delete_right"):
             return bool(self.text)
         if action == "cursor_line_end":
             return not self.cursor_at_end_of_line
         return action not in SCREEN_ACTIONS
+
+    async def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        event.prevent_default()
+        if not event.text:  # Some terminals paste nothing when the clipboard holds a picture.
+            await self.action_paste_picture()
+            return
+        # After a `!` or a `/`, a path is that command's argument.
+        drop = may_be_a_drop(event.text) and kind_of(self.input) == "message"
+        files = await in_thread(dropped_files, event.text) if drop else []
+        start = min(self.selection)
+        self.paste(event.text)
+        if files:
+            self.history.checkpoint()
+            self._put_mentions(files, start, self.cursor_location)
+            attached = files[0].name if len(files) == 1 else counted(len(files), "file")
+            self.post_message(self.Remarked(f"Attached {attached}. Ctrl+Z for plain text.", "info"))
+
+    async def action_paste_picture(self) -> None:
+        """Without a picture on the clipboard, it pastes what was last copied in the app."""
+        trouble = "There is no picture on the clipboard. Your terminal's own key pastes text."
+        try:
+            if files := await asyncio.wait_for(in_thread(self.pictures.take), CLIPBOARD_PATIENCE):
+                self._put_mentions(files, *sorted(self.selection))
+                return
+        except (UsageError, TimeoutError) as error:
+            trouble = str(error) or "The clipboard did not answer."
+        if self.app.clipboard:
+            self.paste_copied()
+        else:
+            self.post_message(self.Remarked(trouble, "warning"))
+
+    def _put_mentions(self, files: list[Path], start: Location, end: Location) -> None:
+        """Replaces a range with mentions, which show what will be sent and can be deleted."""
+        row, column = start
+        before, folder = self.document[row][:column], self._chat.folder
+        if before.endswith("@"):
+            start, before = (row, column - 1), before[:-1]
+        names = (
+            file.relative_to(folder) if file.is_relative_to(folder) else file for file in files
+        )
+        mentions = "".join(mention(name.as_posix()) for name in names)
+        self.put([InputPart(" " * bool(before[-1:].strip()) + mentions)], start, end)
 
     def follow_cursor(self) -> None:
         row, column = self.cursor_location
@@ -136,10 +193,10 @@ class Composer(ChipArea):
         else:
             self._send()
 
-    def _send(self) -> None:
+    def _send(self, *, after_turn: bool = False) -> None:
         if (given := self._trimmed()).text.strip():
             self.shelve()
-            self._chat.submit(given)
+            self._chat.submit(given, after_turn=after_turn)
 
     def _trimmed(self) -> UserInput:
         given = self.input

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import ClassVar, Literal
 
 from textual.binding import Binding, BindingType
@@ -150,15 +151,17 @@ class SessionDialog(Dialog):
     def _row(self, session: SessionInfo, width: int) -> Row:
         marks: Row = [(" ✗ damaged", "outcome-failed")] if session.damaged else []
         marks += [(" open", "assistant")] if session.id == self.chat.stored.id else []
-        marks += [
-            (f"{counted(session.messages, 'message'):>16}{ago(session.updated):>12}", "muted")
-        ]
+        folder = column(PurePath(session.short_folder).name or session.short_folder, width // 5)
+        size = counted(session.messages, "message")
+        marks += [(f"  {folder}{size:>14}{ago(session.updated):>12}", "muted")]
         return [(column(session.title or "Untitled", width - width_of(marks)), ""), *marks]
 
     def _preview_rows(self, width: int) -> list[Row]:
         rows: list[Row] = [[("─" * width, "faint")]]
         if session := self._list.chosen:
-            rows.append([("  " + fit(f"{session.id} · {session.folder}", width - 2), "muted")])
+            rows.append(
+                [("  " + fit(f"{session.id} · {session.short_folder}", width - 2), "muted")]
+            )
             text, style = " ".join(session.preview.split()), ""
             if self._mode == "delete":
                 text = f"Delete “{fit(session.title, 40)}” for good? This cannot be undone. y / n"

@@ -2,25 +2,28 @@
 
 import re
 
+from ctxchat.core.events import QueueChanged
 from ctxchat.ui.widgets.lines import RULE, Lines, Row, fit, spread
 
 PLAN_ROWS = 5
 QUEUE_ROWS = 3
 _DONE = re.compile(r"\W*(\d+\W+)?\[[xX✓]\]")
+_OPEN = re.compile(r"\W*(\d+\W+)?\[[^xX✓]?\]|([-*+]|\d+[.)]) ")
 
 
 class PlanAndQueue(Lines):
-    """The rows above the composer, which are hidden while there is neither plan nor queue."""
+    """The rows above the composer, which are hidden while nothing is left to do."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.queue: tuple[str, ...] = ()
+        self.queue = QueueChanged(())
         self._plan: list[str] = []
         self._plan_open = True
         self._folded = False
 
     def show_plan(self, plan: str) -> None:
         lines = [line for line in plan.splitlines() if line.strip()]
+        lines = [] if _is_finished(lines) else lines
         if lines != self._plan:
             self._plan = lines
             self._changed()
@@ -31,8 +34,8 @@ class PlanAndQueue(Lines):
             self._folded = folded
             self._changed()
 
-    def show_queue(self, texts: tuple[str, ...]) -> None:
-        self.queue = texts
+    def show_queue(self, queue: QueueChanged) -> None:
+        self.queue = queue
         self._changed()
 
     def toggle_plan(self) -> None:
@@ -67,9 +70,15 @@ class PlanAndQueue(Lines):
         ]
 
     def _queue_rows(self, width: int) -> list[Row]:
-        earlier = len(self.queue) - QUEUE_ROWS
-        rows: list[Row] = [[(f" {earlier} more queued", "muted")]] if earlier > 0 else []
-        return rows + [
-            [(" Queued ", "user"), (fit(text, width - 9), "muted")]
-            for text in self.queue[-QUEUE_ROWS:]
-        ]
+        earlier = max(0, len(self.queue.texts) - QUEUE_ROWS)
+        rows: list[Row] = [[(f" {earlier} more queued", "muted")]] if earlier else []
+        for place, text in enumerate(self.queue.texts[earlier:], earlier):
+            label = " Steering " if place in self.queue.steering else " Queued "
+            rows.append([(label, "user"), (fit(text, width - len(label) - 1), "muted")])
+        return rows
+
+
+def _is_finished(plan: list[str]) -> bool:
+    """Whether it has steps, and all are ticked. Headings and notes under a step are no steps."""
+    steps = [line for line in plan if _DONE.match(line) or _OPEN.match(line)]
+    return bool(steps) and all(map(_DONE.match, steps))
