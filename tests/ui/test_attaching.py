@@ -84,7 +84,8 @@ async def test_a_picture_on_the_clipboard_is_attached(start, mock, monkeypatch, 
         await user.type(f"{key}what is this?\r{key}")
         await user.sees("Fine.", "pasted-2.png")
         assert mock.requests[0].messages[-1].images == 1
-    user.app.main.composer.pictures.remove(user.chat.stored)
+        await user.until(lambda: user.chat.stored.state("draft"))
+        user.app.main.composer.pictures.remove(user.chat.stored)
     assert [file.name for file in tmp_path.glob("ctxchat-*/*")] == ["pasted-2.png"]
 
 
