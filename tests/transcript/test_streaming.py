@@ -106,4 +106,7 @@ def test_half_a_marker_waits_for_the_rest_but_is_never_lost(start, rest):
     before = reply.pieces(lambda _: False)
     reply.said.write(rest)
     assert reply.pieces(lambda _: False) == before
-    assert reply.finish(start + rest) == Document(start + rest, messages.ANSWER).pieces
+    assert (
+        reply.answer_for(start + rest).whole(start + rest)
+        == Document(start + rest, messages.ANSWER).pieces
+    )

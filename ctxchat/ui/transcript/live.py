@@ -2,13 +2,17 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Callable
+from functools import partial
 from io import StringIO
 from typing import TYPE_CHECKING
 
 from ctxchat.core.messages import ToolCall
 from ctxchat.ui.transcript import messages, tools
 from ctxchat.ui.transcript.folds import IsOpen, tail
+from ctxchat.ui.transcript.history import NotReadyError
+from ctxchat.ui.transcript.messages import ANSWER
 from ctxchat.ui.transcript.pieces import GAP, Piece
 
 if TYPE_CHECKING:
@@ -18,11 +22,47 @@ QUICK, SLOW = 1 / 20, 1 / 12  # seconds between frames
 _SHARE, _LONGEST = 0.25, 0.5  # costly frames are spaced out, which leaves time for keys
 _READABLE = 600  # characters a second; faster text is a blur at any frame rate
 
+_SHORT_TURN, _LONG_TURN = 0.005, 0.04  # CPU seconds of parsing before keys get a turn
+_HUGE = 50_000  # characters; a shorter answer gets a long turn, and so appears in one frame
+_SLICE = re.compile(r"(?:.{0,200}\n){1,40}|.{1,32000}\n?")  # what is parsed in one go
+
 # Shown at once, the start of a bullet would flash as a heading, half a closing fence as code,
 # and a table's head as text.
 _UNDECIDED = re.compile(r"\n(?: *(?:[-=]{1,2} ?|`{1,2})|\n\|.*(?:\n[|: -]*)?)\Z")
 _UNDECIDED_SIZE = 300
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\n\s*")
+
+
+class Answer:
+    """The pieces of an answer. A huge one is parsed in turns, which leaves time for keys."""
+
+    def __init__(self) -> None:
+        self._document: Document | None = None
+        self.parsed = 0  # characters
+
+    def read(self, text: str, end: int, seconds: float) -> list[Piece]:
+        """Parses on towards `end` for about that much CPU time, and gives the pieces so far."""
+        if self._document is None:
+            from ctxchat.ui.transcript.markdown.document import Document
+
+            self._document = Document(marker=ANSWER)
+        deadline = time.thread_time() + seconds
+        while self.parsed < end and (found := _SLICE.match(text, self.parsed, end)):
+            self._document.feed(found[0])
+            self.parsed = found.end()
+            if time.thread_time() > deadline:
+                break
+        return self._document.pieces
+
+    def whole(self, text: str) -> list[Piece]:
+        """Raises NotReadyError if parsing needs another turn."""
+        if not text:
+            return []
+        is_huge = len(text) - self.parsed > _HUGE
+        pieces = self.read(text, len(text), _SHORT_TURN if is_huge else _LONG_TURN)
+        if self.parsed < len(text):
+            raise NotReadyError(partial(asyncio.sleep, _SHORT_TURN))
+        return pieces
 
 
 class StreamingReply:
@@ -31,8 +71,8 @@ class StreamingReply:
     def __init__(self) -> None:
         self.said = StringIO()
         self.thought = StringIO()
-        self._parsed = 0
-        self._document: Document | None = None
+        self.answer = Answer()
+        self.is_behind = False  # the last pieces left out text that had arrived
 
     @property
     def text(self) -> str:
@@ -40,9 +80,11 @@ class StreamingReply:
 
     def pieces(self, is_open: IsOpen) -> list[Piece]:
         text, reasoning = self.text, self.thought.getvalue()
-        if text.strip():
+        if text and not text.isspace():
             undecided = _UNDECIDED.search(text, max(len(text) - _UNDECIDED_SIZE, 0))
-            answer = self._read(text, undecided.start() if undecided else len(text))
+            end = undecided.start() if undecided else len(text)
+            answer = self.answer.read(text, end, _SHORT_TURN)
+            self.is_behind = self.answer.parsed < end
             return [GAP, *messages.reasoning(reasoning, is_open), *answer]
         if thinking := messages.reasoning(reasoning, is_open, "Thinking"):
             sentences = _SENTENCE_BREAK.sub("\n", reasoning[-1000:])
@@ -50,19 +92,9 @@ class StreamingReply:
             return [GAP, *thinking, *latest]
         return []
 
-    def finish(self, text: str) -> list[Piece]:
-        """The pieces of the whole answer, or none if it is not what was streamed."""
-        is_same = text and text.startswith(self.text[: self._parsed])
-        return self._read(text, len(text)) if is_same else []
-
-    def _read(self, text: str, end: int) -> list[Piece]:
-        if self._document is None:
-            from ctxchat.ui.transcript.markdown.document import Document
-
-            self._document = Document(marker=messages.ANSWER)
-        self._document.feed(text[self._parsed : end])
-        self._parsed = max(self._parsed, end)
-        return self._document.pieces
+    def answer_for(self, text: str) -> Answer:
+        """What is parsed already, unless the final text is not what was streamed."""
+        return self.answer if text.startswith(self.text[: self.answer.parsed]) else Answer()
 
 
 class RunningTools:

@@ -3,6 +3,7 @@
 Each block has a key, and the keys sort in that order.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +16,7 @@ from ctxchat.core.store.session import StoredSession
 from ctxchat.ui.transcript import cards, messages
 from ctxchat.ui.transcript.cards import WELCOME
 from ctxchat.ui.transcript.history import History
-from ctxchat.ui.transcript.live import RunningTools, StreamingReply
+from ctxchat.ui.transcript.live import Answer, RunningTools, StreamingReply
 from ctxchat.ui.transcript.pieces import GAP, Piece
 
 STRIDE = 1 << 20  # an entry's key is its seq times this; notices take the keys between
@@ -31,6 +32,7 @@ class Timeline:
         self._all_open = False
         self._toggled: set[tuple[int, str]] = set()
         self._blocks: LRUCache[int, list[Piece]] = LRUCache(_CACHED_BLOCKS)
+        self._answers: LRUCache[int, Answer] = LRUCache(_CACHED_BLOCKS)
         self._notices: dict[int, list[Piece]] = {}
         self._reply, self._tools = StreamingReply(), RunningTools()
         self._live: list[Piece] | None = None
@@ -56,10 +58,22 @@ class Timeline:
             return self._notices.get(key, [])
         entry = self.history.entry(key // STRIDE)
         if (pieces := self._blocks.get(key)) is None:
-            is_open = partial(self._is_open, key)
-            pieces = self.history.marks.put_on(entry, cards.card(entry, is_open)) if entry else []
+            pieces = self.history.marks.put_on(entry, self._card(key, entry)) if entry else []
             self._blocks[key] = pieces
         return pieces
+
+    def _card(self, key: int, entry: Entry) -> list[Piece]:
+        is_open = partial(self._is_open, key)
+        if not isinstance(entry, AssistantMessage):
+            return cards.card(entry, is_open)
+        answer = self._answers[key] = self._answers.get(key) or Answer()
+        return messages.assistant(entry, answer.whole(entry.text), is_open)
+
+    def catch_up(self) -> bool:
+        """Whether the reply has text that is not parsed yet. If so, the next frame takes more."""
+        if self._reply.is_behind:
+            self._live = None
+        return self._reply.is_behind
 
     def keys(self, key: int, direction: int) -> Iterator[int]:
         """This key and those beyond it, upwards or downwards."""
@@ -143,15 +157,15 @@ class Timeline:
         elif isinstance(entry, UserMessage):  # It may carry the output of a running `!command`.
             self._tools = RunningTools()
         elif isinstance(entry, AssistantMessage):
-            if answer := self._reply.finish(entry.text):
-                self._blocks[key] = messages.assistant(entry, answer, partial(self._is_open, key))
+            self._answers[key] = self._reply.answer_for(entry.text)
             self._reply = StreamingReply()
 
     def _end_turn(self) -> None:
         """A streamed reply that no entry replaced was not saved. It stays on screen."""
         text, reasoning = self._reply.text, self._reply.thought.getvalue()
         if text.strip() or reasoning.strip():
-            self._add_notice(messages.unsaved(reasoning, self._reply.finish(text)))
+            answer = self._reply.answer.read(text, len(text), math.inf)
+            self._add_notice(messages.unsaved(reasoning, answer))
             self._unsaved = self.last_seq, text
         self._reply, self._tools = StreamingReply(), RunningTools()
 

@@ -16,11 +16,11 @@ from textual.widget import Widget
 from ctxchat.core.entries import UserMessage
 from ctxchat.core.events import EntryLogged, Event, ReasoningDelta, Reported, TextDelta, ToolPrinted
 from ctxchat.core.store.session import StoredSession
-from ctxchat.ui.transcript import cards, selection
+from ctxchat.ui.transcript import selection
 from ctxchat.ui.transcript.frame import LEFT, MORE, RIGHT, Frame, Painter
 from ctxchat.ui.transcript.history import NotReadyError, when_ready
 from ctxchat.ui.transcript.layout import COPY
-from ctxchat.ui.transcript.live import FrameTimer
+from ctxchat.ui.transcript.live import Answer, FrameTimer
 from ctxchat.ui.transcript.pieces import code_blocks, code_under
 from ctxchat.ui.transcript.search import TextSearch
 from ctxchat.ui.transcript.timeline import STRIDE, Timeline
@@ -123,7 +123,8 @@ class Transcript(Widget):
             return await when_ready(self._viewport.timeline.last_answer)
 
     async def code_blocks(self) -> list[str]:
-        return list(code_blocks(cards.markdown(await self.last_answer())))
+        text = await self.last_answer()
+        return list(code_blocks(await when_ready(partial(Answer().whole, text))))
 
     @contextmanager
     def _keeping_entries(self) -> Iterator[None]:
@@ -206,6 +207,8 @@ class Transcript(Widget):
             self.refresh()
         elif changed := self._frame.changed_since(before):
             self.refresh(Region(0, changed.start, self.outer_size.width, len(changed)))
+        if self._viewport.timeline.catch_up():
+            self._frame_timer.soon(0)
         if rows and not (self._readers or self.text_selection):
             first, last = (rows[y][0].key // STRIDE for y in (0, -1))
             self._viewport.timeline.history.keep_around(first, last)
