@@ -116,6 +116,7 @@ class Session:
             self._queue,
             self._compressor,
             self._tools,
+            self._undo,
             self._chat_client,
         )
         self._meter = Meter(

@@ -21,6 +21,7 @@ from ctxchat.core.engine import history
 from ctxchat.core.engine.message_queue import MessageQueue
 from ctxchat.core.engine.reply import LiveReply
 from ctxchat.core.engine.tool_runner import ToolRunner
+from ctxchat.core.engine.undo import Undo
 from ctxchat.core.errors import (
     CeilingError,
     ContextOverflowError,
@@ -66,11 +67,13 @@ class TurnRunner:
         queue: MessageQueue,
         compressor: Compressor,
         tools: ToolRunner,
+        undo: Undo,
         client: GetClient,
     ) -> None:
         self._journal, self._events, self._changes = journal, events, changes
         self._settings, self._folder = settings, folder
         self._queue, self._compressor, self._tools, self._client = queue, compressor, tools, client
+        self._undo = undo
         self._live: LiveReply | None = None
 
     @property
@@ -128,6 +131,7 @@ class TurnRunner:
         await self._refuse_if_too_large(message)
         if replacing:
             await self._rewind_to(replacing, message)
+        message = await self._undo.with_note(message)
         await self._drop_what_was_refused()
         self._compressor.resume()
         with self._journal.expecting(message):
@@ -217,7 +221,7 @@ class TurnRunner:
             raise DoesNotFitError(why_it_can_never_fit(alone.budget(), alone.count.at_most))
 
     async def _rewind_to(self, seq: int, unsent: e.UserMessage) -> None:
-        await self._compressor.rewrite(e.Rewound(seq))
+        await self._undo.rewind(seq)
         self._queue.hold(unsent.input)
 
     async def _drop_what_was_refused(self) -> None:
