@@ -38,7 +38,7 @@ def _sessions(store: Store, args: argparse.Namespace) -> None:
 def _import(store: Store, args: argparse.Namespace) -> None:
     from ctxchat.core.store.transfer.importing import import_file
 
-    for session_id in import_file(store, Path(args.file), paths.working_folder()):
+    for session_id in import_file(store, Path(args.file), paths.working_folder(), streams.tell):
         print(session_id)
 
 

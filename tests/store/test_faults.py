@@ -6,12 +6,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
+from random import Random
 
 import pytest
 
 from ctxchat.core import entries as e
 from ctxchat.core.errors import SessionBusyError, StorageError, UsageError
 from ctxchat.core.messages import ToolCall
+from ctxchat.core.store import erasing
 from ctxchat.core.store.store import Store
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
@@ -217,6 +220,33 @@ def test_a_deleted_sessions_text_is_in_no_file(data, store, session, tmp_path):
     ] == []
     assert [info.id for info in store.sessions("harmless")] == [bystander.id]
     assert len(bystander.entries()) == 150
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_text_survives_when_sessions_that_share_pages_are_deleted(
+    data, store, tmp_path, monkeypatch, seed
+):
+    if seed:
+        monkeypatch.setattr(erasing, "_SMALL_FILE", 0)
+    if seed == 2:
+        monkeypatch.setattr(erasing, "_WASTED_SHARE", 2)
+    random = Random(seed)
+    sessions = {f"zq{letter * 3}xw": store.create(tmp_path) for letter in "abcdefghijklmnopqrst"}
+    for _ in range(1500):
+        word, session = random.choice(list(sessions.items()))
+        text = f"{word} and " * random.choice([1, 3, 20, 100, 300])
+        random.choices(
+            [
+                partial(session.append, e.UserMessage(text)),
+                partial(session.set_state, "draft", text),
+                partial(session.keep, text),
+            ],
+            [14, 5, 1],
+        )[0]()
+    for word, session in random.sample(list(sessions.items()), len(sessions)):
+        session.close()
+        store.delete(session.id)
+        assert not any(word.encode() in file.read_bytes() for file in data.glob("sessions.db*"))
 
 
 def test_opening_imports_nothing_heavy(data):

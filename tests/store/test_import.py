@@ -2,6 +2,7 @@ import base64
 import contextlib
 import io
 import json
+import tracemalloc
 import zipfile
 
 import PIL.Image
@@ -11,21 +12,15 @@ from hypothesis import strategies as st
 
 from ctxchat.core import entries as e
 from ctxchat.core.errors import StorageError, UsageError
-from ctxchat.core.store.transfer import documents, staging
+from ctxchat.core.store.transfer import documents, json_stream, staging
 from ctxchat.core.store.transfer.exporting import export
 from ctxchat.core.store.transfer.importing import import_file
+from tests.store import samples
+from tests.store.samples import node, parts
 
 
 def call(call_id, name="shell", arguments='{"command": "ls"}'):
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-def node(parent, role, content, **more):
-    return {"parent": parent, "message": {"author": {"role": role}, "content": content, **more}}
-
-
-def parts(*items):
-    return {"content_type": "text", "parts": list(items)}
 
 
 OPENAI = [
@@ -84,16 +79,6 @@ CLAUDE = {
 }
 
 
-@pytest.fixture
-def load(store, tmp_path):
-    def load(content):
-        path = tmp_path / "input"
-        path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-        return [store.read(one) for one in import_file(store, path, tmp_path)]
-
-    return load
-
-
 def outline(session):
     return [(type(entry).__name__, entry.text) for entry in session.entries()]
 
@@ -101,7 +86,7 @@ def outline(session):
 def zipped(tmp_path, members):
     with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
-            archive.writestr(name, json.dumps(content))
+            archive.writestr(name, content if isinstance(content, bytes) else json.dumps(content))
     return (tmp_path / "export.zip").read_bytes()
 
 
@@ -132,8 +117,11 @@ def test_unanswered_calls_get_a_result_and_orphans_keep_their_text(load):
         ]
     )
     results = [(one.call.name, one.status) for one in session.entries(kinds=(e.ToolResult,))]
-    assert results == [("shell", "ok")] * 2 + [("shell", "cancelled"), ("old", "cancelled")]
-    assert session.entry(6).attachments == (e.Attachment("tool result", "late"),)
+    assert results == [
+        *[("shell", "ok"), ("shell", "ok"), ("shell", "cancelled")],
+        *[("tool", "ok"), ("old", "cancelled")],
+    ]
+    assert session.entry(7).text == "late"
 
 
 def test_a_chatgpt_export_follows_the_current_branch(load):
@@ -163,6 +151,88 @@ def test_an_archive_in_several_parts(load, tmp_path):
         "user.json": 1,
     }
     assert [session.title for session in load(zipped(tmp_path, members))] == ["Bread", "Notes"]
+
+
+def test_archives_within_an_archive(load, told, tmp_path):
+    members = {
+        "Activity/chats.zip": zipped(tmp_path, {"conversations-000.json": [CHATGPT]}),
+        "Activity/uploads.zip": zipped(tmp_path, {"data.json": [1]}),
+        "report.html": b"",
+        "__MACOSX/Activity/._chats.zip": b"",
+    }
+    assert [session.title for session in load(zipped(tmp_path, members))] == ["Bread"]
+    assert "2  other files in the archive" in told[0]
+    assert load(zipped(tmp_path, {"any.json": CLAUDE}))[0].title == "Notes"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"text": "Is it raining?"},
+        {"parts": [{"text": "Is it raining?"}]},
+        {"content": [{"type": "text", "value": "Is it raining?"}]},
+        {"content": [{"type": "text", "text": {"value": "Is it raining?", "annotations": []}}]},
+        {"content": [{"type": "text", "text": "", "body": "Is it raining?"}]},
+        {"content": [{"type": "markdown", "md": "Is it raining?"}]},
+    ],
+)
+def test_text_under_another_key_is_kept(load, message):
+    assert outline(load([{"role": "user", **message}])[0]) == [("UserMessage", "Is it raining?")]
+
+
+def test_half_an_emoji_and_a_long_number_spoil_nothing(load):
+    [session] = load(b'[{"role": "user", "content": "cut \\ud83d", "id": 1' + b"0" * 40 + b"}]")
+    assert session.entry(1).text == "cut \ufffd"
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=30),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=3), inner),
+        max_leaves=10,
+    ),
+    st.integers(1, 20),
+    st.sampled_from([None, 1]),
+    st.none() | st.tuples(st.integers(0, 200), st.sampled_from([*'[]{}",:\\1e ', ""])),
+)
+def test_json_read_in_pieces_is_json_read_whole(value, size, indent, spoil):
+    text = json.dumps([value, {"key": value}], indent=indent)
+    if spoil:
+        place = 1 + spoil[0] % (len(text) - 1)
+        text = text[:place] + spoil[1] + text[place + 1 :]
+    file = io.StringIO(text)
+    values = json_stream.JsonStream(lambda _: file.read(size)).values()
+    try:
+        expected = json.JSONDecoder().raw_decode(text)[0]
+    except ValueError:
+        with pytest.raises(json_stream.InvalidJsonError):
+            list(next(values))
+    else:
+        assert list(next(values)) == expected
+
+
+@pytest.mark.parametrize("wrap", [list, lambda m: {"Messages": m, "title": "Late"}, "own"])
+def test_a_large_conversation_is_never_in_memory_whole(load, store, tmp_path, monkeypatch, wrap):
+    for name in ("LARGE", "_CHUNK"):
+        monkeypatch.setattr(json_stream, name, 20_000)
+    monkeypatch.setattr(staging, "_BATCH_BYTES", 20_000)
+    messages = [{"role": "user", "content": f"{n} {'-' * 4000}"} for n in range(1000)]
+    path = tmp_path / "large.json"
+    own = wrap == "own"
+    path.write_text(
+        "".join(export(load(messages)[0], "json")) if own else json.dumps(wrap(messages))
+    )
+    tracemalloc.start()
+    try:
+        [session_id] = import_file(store, path, tmp_path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 3
+    assert [one.text for one in store.read(session_id).entries()] == [
+        m["content"] for m in messages
+    ]
 
 
 PRETTY = json.dumps(OPENAI, indent=2, ensure_ascii=False)
@@ -199,7 +269,7 @@ def test_files_as_people_save_them(load, content):
         (b"1" * 5000, "digits"),
         (b"PK\x03\x04 cut off", "archive is damaged"),
         ([*OPENAI, {"role": "robot", "content": "x"}], "message 8: its role is 'robot'"),
-        ([{"role": "user", "text": "x"}], 'message 1: it has no "content"'),
+        ([{"role": "user", "words": "x"}], 'message 1: it has no "content"'),
         ([{"role": "user", "content": 5}], "message 1: .*content"),
         ([CHATGPT, {"mapping": []}], "conversation 2"),
         ({"mapping": {"a": {"parent": "a"}}, "current_node": "a"}, "parents"),
@@ -215,13 +285,18 @@ def test_a_bad_file_is_explained_and_imports_nothing(load, store, content, messa
 
 def test_limits_hold_for_files_and_for_what_archives_unpack_to(load, tmp_path, monkeypatch):
     monkeypatch.setattr(documents, "MOST_BYTES", 2**20)
-    monkeypatch.setattr(documents, "MOST_VALUES", 1000)
+    monkeypatch.setattr(json_stream, "MOST_VALUES", 1000)
     large = [{"role": "user", "content": "x" * 2**20}]
     for content in (large, zipped(tmp_path, {"conversations.json": large})):
         with pytest.raises(UsageError, match="more than 1 MB"):
             load(content)
-    with pytest.raises(UsageError, match="more than 1,000 values"):
+    with pytest.raises(UsageError, match="over 1,000 values"):
         load([[]] * 1000)
+    archive = zipped(tmp_path, {"conversations.json": OPENAI})
+    for _ in range(3):
+        archive = zipped(tmp_path, {"inner.zip": archive})
+    with pytest.raises(UsageError, match="nested more than 3 deep"):
+        load(archive)
 
 
 def test_a_missing_file_or_a_folder_is_named(store, tmp_path):
@@ -241,7 +316,8 @@ def test_what_a_killed_import_left_is_unlisted_and_then_erased(load, store):
     load([CLAUDE])
     store.db.run("UPDATE sessions SET staged = 5")
     assert store.sessions() == store.sessions("alpha") == []
-    staging.add_all(store, [], "")
+    with staging.staging(store.db, ""):
+        pass
     assert store.db.value("SELECT count(*) FROM entries") == 0
 
 
@@ -268,22 +344,18 @@ def places(value):
         yield from places(value[key])
 
 
-@pytest.mark.parametrize("kind", ["openai", "chatgpt", "claude", "own"])
-@settings(
-    derandomize=True, max_examples=120, deadline=None, suppress_health_check=list(HealthCheck)
-)
+@pytest.mark.parametrize("kind", ["openai", "chatgpt", "claude", "own", *samples.ALL])
+@settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
 @given(draws=st.data())
 def test_a_mangled_file_is_refused_or_gives_a_sound_session(load, kind, draws):
-    samples = {"openai": OPENAI, "chatgpt": [CHATGPT], "claude": [CLAUDE]}
-    text = (
-        json.dumps(samples[kind]) if kind in samples else "".join(export(load(OPENAI)[0], "json"))
-    )
+    files = {"openai": OPENAI, "chatgpt": [CHATGPT], "claude": [CLAUDE], **samples.ALL}
+    text = json.dumps(files[kind]) if kind in files else "".join(export(load(OPENAI)[0], "json"))
     document = json.loads(text)
     spots = list(places(document))
     holder, key = spots[draws.draw(st.integers(0, len(spots) - 1))]
     holder[key] = draws.draw(JUNK)
     try:
-        [session] = load(document)
+        [session, *_] = load(document)
     except UsageError as refusal:
         assert "Nothing was imported" in str(refusal)
         return

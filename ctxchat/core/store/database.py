@@ -6,7 +6,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from typing import Any
 from ctxchat.core.errors import SessionBusyError, StorageError
 from ctxchat.core.files.locking import FileLock, create_private
 from ctxchat.core.paths import DATABASE_NAME, LOCKS_NAME
-from ctxchat.core.store.schema import APPLICATION, FORMAT, MIGRATIONS
+from ctxchat.core.store.schema import APPLICATION, FORMAT, MIGRATIONS, REWRITE_DONE, REWRITE_OWED
 
 BUSY_SECONDS = 15.0
 
+_PAGE_BYTES = 16384  # A page holds whole messages, so smaller pages are left emptier.
+_STEP_SECONDS = 0.03
 _LONGEST_PAUSE = 0.003  # seconds between the steps of a long job
 _RETRY_SECONDS = 0.001
 
@@ -30,6 +32,10 @@ _UNWRITABLE = (
     "Fix its permissions, or set CTXCHAT_HOME to another folder."
 )
 _BUSY = "Another program is keeping {path} locked. Close it, then try again."
+_IN_USE = (
+    "{path} must be upgraded for this version of ctxchat, but an older ctxchat or another program "
+    "has it open. Close that, then try again. Nothing was changed."
+)
 _EXPLANATIONS = {
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
@@ -93,10 +99,11 @@ class Database:
         with explained(self.path):
             if not self.in_memory:
                 create_private(self.path)  # SQLite gives its side files the mode of this one
-            self._main = self._connect()
-            self._reader = self._connect()
+        self._open()
         try:
-            self._prepare()
+            if 0 < (found := self._format()) < FORMAT:
+                self._upgrade()
+            self._prepare(is_new=not found)
         except StorageError:
             self.close()
             raise
@@ -144,11 +151,14 @@ class Database:
             self._main_lock.release()
 
     @contextmanager
-    def step(self, patience: float = math.inf) -> Iterator[None]:
-        """One transaction of a long job, and then a pause in which other instances can write."""
-        began = time.monotonic()
+    def step(self, patience: float = math.inf) -> Iterator[Callable[[], bool]]:
+        """One transaction of a long job, and then a pause in which other instances can write.
+
+        It gives a function that says whether there is time for more work in this step.
+        """
         with _not_suspended(), self.transaction_within(patience):
-            yield
+            began = time.monotonic()
+            yield lambda: time.monotonic() - began < _STEP_SECONDS
         time.sleep(min((time.monotonic() - began) / 10, _LONGEST_PAUSE))
 
     def lock(self, name: str) -> SessionLock:
@@ -170,10 +180,25 @@ class Database:
         with self._main_lock:
             return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def rewrite(self) -> None:
+        """Writes the whole file afresh, which leaves nothing in its unused space."""
+        with self._main_lock, _not_suspended():
+            self.run("PRAGMA temp_store = FILE")  # The copy is as large as the database.
+            try:
+                self.run("VACUUM")
+            finally:
+                self.run("PRAGMA temp_store = MEMORY")
+            self.run(REWRITE_DONE)
+
     def close(self) -> None:
         with self._main_lock, self._reader_lock:
             self._reader.close()
             self._main.close()
+
+    def _open(self) -> None:
+        with explained(self.path):
+            self._main = self._connect()
+            self._reader = self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -201,16 +226,18 @@ class Database:
         finally:
             self._main.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000:.0f}")
 
-    def _prepare(self) -> None:
-        found = self._format()
+    def _prepare(self, *, is_new: bool) -> None:
+        if is_new:
+            self.run(f"PRAGMA page_size = {_PAGE_BYTES}")
         self.run("PRAGMA synchronous = NORMAL")
         self.run("PRAGMA secure_delete = ON")
         self.run("PRAGMA journal_size_limit = 8000000")
+        self.run(f"PRAGMA wal_autocheckpoint = {4_000_000 // _PAGE_BYTES}")
+        self.run("PRAGMA temp_store = MEMORY")
         with explained(self.path):
             self._run_when_free("PRAGMA journal_mode = WAL", time.monotonic() + BUSY_SECONDS)
-        if found < FORMAT:
+        if is_new:
             self._migrate()
-        self.run("PRAGMA temp_store = MEMORY")
 
     def _format(self) -> int:
         """0 for a new file. Refuses, before anything is written, one that must not be touched."""
@@ -227,19 +254,45 @@ class Database:
             )
         return version if tables else 0
 
+    def _upgrade(self) -> None:
+        """Migrates an older format, with the file to itself: the older program could not go on."""
+        # Two instances that start together would keep each other out, so they queue, closed.
+        self.close()
+        queue = self.path.with_name(LOCKS_NAME) / "upgrade"
+        with explained(queue), FileLock(queue, wait=math.inf):
+            self._open()
+            if self._format() < FORMAT:
+                self._take_whole_file()
+                self.run("PRAGMA secure_delete = OFF")  # The rewrite clears what is dropped.
+                self._migrate()
+                self.run(f"PRAGMA page_size = {_PAGE_BYTES}")
+                with suppress(StorageError):  # It needs free disk space, and stays owed without.
+                    self.rewrite()
+                self.close()
+                self._open()
+
+    def _take_whole_file(self) -> None:
+        """SQLite leaves the write-ahead log only if no other connection is open."""
+        self.run("PRAGMA locking_mode = EXCLUSIVE")
+        with explained(self.path):
+            try:
+                self._run_when_free("PRAGMA journal_mode = DELETE", time.monotonic() + 1)
+            except sqlite3.OperationalError as error:
+                if error_code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+                raise StorageError(_IN_USE.format(path=self.path)) from error
+
     def _migrate(self) -> None:
         """It is one transaction, so a kill leaves the old format whole."""
         with self.transaction():
-            found = self._format()  # another instance may have got there first
+            found = self._format()  # Another instance may have got there first.
             for statements in MIGRATIONS[found:]:
                 for statement in statements:
                     self.run(statement)
+            if 0 < found < FORMAT:
+                self.run(REWRITE_OWED)
             self.run(f"PRAGMA application_id = {APPLICATION}")
             self.run(f"PRAGMA user_version = {FORMAT}")
-        if 0 < found < FORMAT:
-            # This gives the old index's space back to the disk. Failing that, it is used again.
-            with suppress(StorageError):
-                self.run("VACUUM")
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from ctxchat.core.entries import AssistantMessage, Entry, UserMessage
 from ctxchat.core.errors import StorageError
 from ctxchat.core.store.codec import encodable, encode, kind_of
 from ctxchat.core.store.database import Database
-from ctxchat.core.store.schema import SESSION_TABLES
 from ctxchat.core.store.search.index import LAST_SEQ, LAST_SESSION
 from ctxchat.core.text import one_line, visible
 
@@ -66,12 +65,6 @@ def write_state(db: Database, session: int, state: Mapping[str, str]) -> None:
             db.run("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", session, key, encodable(value))
         else:
             db.run("DELETE FROM state WHERE session = ? AND key = ?", session, key)
-
-
-def erase(db: Database, session: int) -> None:
-    for table in SESSION_TABLES:
-        db.run(f"DELETE FROM {table} WHERE session = ?", session)
-    db.run("DELETE FROM sessions WHERE number = ?", session)
 
 
 def _update_listing(db: Database, session: int, entries: list[Entry]) -> None:

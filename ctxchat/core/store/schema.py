@@ -46,9 +46,17 @@ _FORMAT_2 = (
     f"""CREATE TABLE vectors ({_OWNED}, id INTEGER, model TEXT, data BLOB,
         PRIMARY KEY (session, id)) WITHOUT ROWID""",
     f"CREATE TABLE files ({_OWNED}, hash TEXT, data BLOB, PRIMARY KEY (session, hash))",
+    "CREATE TABLE erased (session INTEGER PRIMARY KEY, bytes INTEGER NOT NULL)",
 )
 
 # A database of format N is brought up to date by the steps from place N on. A new one is format 0.
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 
-SESSION_TABLES = ("entries", "outputs", "state", "weights", "backlog", "vectors", "files")
+# The tables that grow with a session's text, each with the column that holds it. Only `erasing`
+# may change or delete their rows, and it says why.
+APPEND_ONLY = {"entries": "body", "outputs": "text", "files": "data"}
+CACHES = ("weights", "backlog", "vectors")
+
+# Notes that unused space may hold old text, so that the next deletion rewrites the whole file.
+REWRITE_OWED = f"INSERT OR REPLACE INTO erased VALUES (0, {2**60})"
+REWRITE_DONE = "DELETE FROM erased WHERE session = 0"

@@ -1,15 +1,13 @@
 """All sessions: making, opening, listing, copying and deleting them."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
-from ctxchat.core.errors import StorageError, UsageError
+from ctxchat.core.errors import UsageError
 from ctxchat.core.store import listing, log
 from ctxchat.core.store.codec import encodable
 from ctxchat.core.store.database import Database, SessionLock
+from ctxchat.core.store.erasing import erase
 from ctxchat.core.store.listing import SessionInfo
-from ctxchat.core.store.search.index import Index
-from ctxchat.core.store.search.indexer import catch_up
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import sources
 
@@ -76,25 +74,11 @@ class Store:
             raise UsageError(f"Session {session_id} is the open one. Leave it with /session new.")
         lock = self.db.lock(session_id)
         try:
-            self.erase([self.db.value("SELECT number FROM sessions WHERE id = ?", session_id)])
+            rows = self.db.rows("SELECT number FROM sessions WHERE id = ?", session_id)
+            erase(self.db, [number for (number,) in rows])
             lock.remove()
         finally:
             lock.release()
-
-    def erase(self, numbers: Iterable[int]) -> None:
-        """Removes these sessions and every trace of them. Nobody may have them open."""
-        neighbours: list[Index] = []
-        for number in numbers:
-            with self.db.step():
-                neighbours += Index(self.db, number).erase()
-                log.erase(self.db, number)
-        for index in neighbours:
-            catch_up(self.db, index)
-        if not self.db.flush():
-            raise StorageError(
-                f"The session is deleted, but its text stays in {self.db.path} for as long as "
-                "another program is reading that file. Close that program and ctxchat to clear it."
-            )
 
     def close(self) -> None:
         for session in self._sessions:

@@ -159,6 +159,11 @@ class Index:
         query = f"SELECT {BEHIND} FROM sessions WHERE number = ?"
         return bool(self._db.value(query, self._session))
 
+    def lacks_entries(self) -> bool:
+        """Whether messages are waiting too, as they are when the index is built afresh."""
+        query = "SELECT indexed_seq < last_seq FROM sessions WHERE number = ?"
+        return bool(self._db.value(query, self._session))
+
     def add(self, entry: Entry) -> None:
         """Indexes an entry that was just written, unless earlier ones are still waiting."""
         if self._indexed_seq() == entry.seq - 1:
@@ -182,17 +187,11 @@ class Index:
             )
             self._add_chunk()
 
-    def erase(self) -> list["Index"]:
-        """Leaves none of the session's words, nor those of the others in its shard.
-
-        Gives the indexes of those others, which are now behind.
-        """
-        if (shard := self._shard()) is None:
-            return []
-        emptied = [Index(self._db, session) for session in shards.empty(self._db, shard)]
-        for index in emptied:
-            index._start_over()
-        return [index for index in emptied if index._session != self._session]
+    def erase(self) -> None:
+        """Leaves none of the session's words. The others in its shard are then behind."""
+        if (shard := self._shard()) is not None:
+            for session in shards.empty(self._db, shard):
+                Index(self._db, session)._start_over()
 
     def _ids(self, query: str, *values: object) -> list[int]:
         """As one JSON array, they are read several times faster than as rows."""

@@ -13,21 +13,26 @@ _BACKGROUND_PATIENCE = 0.5  # seconds; closing a session waits for the thread
 
 
 def catch_up(db: Database, index: Index, patience: float = math.inf) -> None:
-    """Indexes what is waiting now, as a search must, for at most that many seconds."""
+    """Indexes the messages that are waiting, and stored results for at most that many seconds."""
+    while index.lacks_entries():
+        if not _step(db, index, patience):
+            return
     deadline = time.monotonic() + patience
     while (left := deadline - time.monotonic()) > 0 and _step(db, index, left):
         pass
 
 
-def catch_up_all(db: Database) -> None:
-    """Indexes what is waiting in every session, or raises what prevents that."""
+def catch_up_all(db: Database, staged: int = 0) -> None:
+    """Indexes what is waiting in all listed sessions, or in one import's, or raises why not."""
     # It asks again, since a session that outgrows its shard leaves the others in it behind.
-    while behind := db.rows(f"SELECT number FROM sessions WHERE NOT staged AND {BEHIND}"):
-        for (number,) in behind:
-            index = Index(db, number)
-            while index.is_behind():
-                with db.step():
-                    index.advance()
+    query = f"SELECT number FROM sessions WHERE staged = ? AND {BEHIND} ORDER BY number DESC"
+    while behind := db.rows(query, staged):
+        while behind:
+            with db.step() as has_time:
+                while behind and has_time():
+                    (index := Index(db, behind[-1][0])).advance()
+                    if not index.is_behind():
+                        behind.pop()
 
 
 def _step(db: Database, index: Index, patience: float) -> bool:

@@ -1,106 +1,116 @@
-"""Reads the JSON in a file or a zip archive, within limits of size and nesting."""
+"""Finds the JSON documents in a file or a zip archive, within a limit on their size."""
 
+import codecs
 import json
 import re
+import tempfile
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+from io import BufferedReader
+from typing import IO
 
-from ctxchat.core.store.transfer.formats.conversation import MalformedError
+from ctxchat.core.store.transfer.formats.conversation import LeftOut, MalformedError
+from ctxchat.core.store.transfer.json_stream import JsonStream
 
-MOST_BYTES = 512 * 2**20
-MOST_VALUES = 30_000_000
-MOST_DEPTH = 200
+MOST_BYTES = 2048 * 2**20
+MOST_ARCHIVE_DEPTH = 3
 
-_MEMBER = re.compile(r"(?:.*/)?conversations(?:-[0-9]+)?\.json", re.IGNORECASE)
+# An archive's documents are its members of the first of these kinds that it has.
+_MEMBERS = (
+    r"(.*/)?conversations((-[0-9]+)?\.json|[^/]*\.zip)",
+    r"(.*/)?[^/.][^/]*\.jsonl",
+    r"(.*/)?[^/.][^/]*\.zip",
+)
+_NO_FILE = r"/$|(^|/)(__MACOSX/|\.DS_Store$)"
+_COMPRESSED = {b"\x1f\x8b": "gunzip", b"\x28\xb5": "zstd -d"}
 # zipfile raises RuntimeError for a password, and for a method that it lacks.
-_ARCHIVE_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
-_TOO_DEEP = f"it is nested more than {MOST_DEPTH} levels deep"
+_ARCHIVE_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_DAMAGED = "the archive is damaged, incomplete or encrypted"
 
 
-def documents(path: Path) -> Iterator[Any]:
-    """One for a file, or for each part of an archive. JSON Lines reads as an array."""
-    with path.open("rb") as file:
-        if file.peek(2).startswith(b"PK"):
-            yield from _unzipped(file)
-        else:
-            _check_size(path.stat().st_size)
-            yield from _parsed(_all_of(file))
+class Documents:
+    """The documents of one import. It counts their bytes together, as they are unpacked."""
+
+    def __init__(self, left_out: Counter[LeftOut]) -> None:
+        self._left_out = left_out
+        self._bytes = 0
+
+    def of(self, file: BufferedReader) -> Iterator[tuple[str, JsonStream]]:
+        """Each with its name in the archive, if any. Read one before asking for the next."""
+        start = file.peek(2)[:2]
+        if start in _COMPRESSED:
+            raise MalformedError(f"it is compressed, so unpack it with {_COMPRESSED[start]} first")
+        if start == b"PK":
+            yield from self._unzipped(file, 1)
+            return
+        if file.seekable():
+            _check_size(file.seek(0, 2))
+            file.seek(0)
+        yield "", self._json(file)
+
+    def _unzipped(self, file: IO[bytes], depth: int) -> Iterator[tuple[str, JsonStream]]:
+        if depth > MOST_ARCHIVE_DEPTH:
+            raise MalformedError(f"its archives are nested more than {MOST_ARCHIVE_DEPTH} deep")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                files = [m for m in archive.infolist() if not re.search(_NO_FILE, m.filename)]
+                if not (members := _wanted(files, depth)) and depth == 1:
+                    raise MalformedError("the archive holds no conversations.json or .jsonl file")
+                self._left_out[LeftOut.OTHER_FILE] += len(files) - len(members)
+                _check_size(self._bytes + sum(member.file_size for member in members))
+                for member in members:
+                    with archive.open(member) as stream:
+                        yield from self._member(member, stream, depth)
+        except (*_ARCHIVE_FAULTS, UnicodeDecodeError) as error:
+            raise MalformedError(_DAMAGED) from error
+
+    def _member(
+        self, member: zipfile.ZipInfo, stream: IO[bytes], depth: int
+    ) -> Iterator[tuple[str, JsonStream]]:
+        if not member.filename.lower().endswith(".zip"):
+            yield member.filename, self._json(stream)
+            return
+        # Seeking within a member would unpack it again each time.
+        with tempfile.TemporaryFile() as inner:
+            while data := self._take(stream, 2**20):
+                inner.write(data)
+            yield from self._unzipped(inner, depth + 1)
+
+    def _json(self, stream: IO[bytes]) -> JsonStream:
+        unread = [self._take(stream, 4)]
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(unread[0]))("surrogatepass")
+
+        def read(size: int) -> str:
+            data = (unread.pop() if unread else b"") + self._take(stream, size)
+            try:
+                # A character that the last read cut in two is an error only at the end.
+                return decoder.decode(data, final=len(data) < size)
+            except UnicodeDecodeError as error:
+                raise MalformedError("it is not UTF-8 or UTF-16, so save it as UTF-8") from error
+
+        return JsonStream(read)
+
+    def _take(self, stream: IO[bytes], size: int) -> bytes:
+        try:
+            data = stream.read(size)
+        except _ARCHIVE_FAULTS as error:
+            raise MalformedError(_DAMAGED) from error
+        self._bytes += len(data)
+        _check_size(self._bytes)
+        return data
 
 
-def _unzipped(file: IO[bytes]) -> Iterator[Any]:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            members = [
-                member for member in archive.infolist() if _MEMBER.fullmatch(member.filename)
-            ]
-            if not members:
-                raise MalformedError("the archive holds no conversations.json")
-            _check_size(sum(member.file_size for member in members))
-            for member in members:
-                with archive.open(member) as stream:
-                    yield from _parsed(_all_of(stream))
-    except _ARCHIVE_FAULTS as error:
-        raise MalformedError("the archive is damaged, incomplete or encrypted") from error
-
-
-def _all_of(stream: IO[bytes]) -> bytearray:
-    """A pipe's size is not known ahead."""
-    data = bytearray()
-    while more := stream.read(2**22):
-        data += more
-        _check_size(len(data))
-    return data
+def _wanted(files: list[zipfile.ZipInfo], depth: int) -> list[zipfile.ZipInfo]:
+    for pattern in _MEMBERS:
+        if found := [one for one in files if re.fullmatch(pattern, one.filename, re.I)]:
+            return found
+    # Somebody zipped one file. An inner archive may instead hold the user's uploads.
+    is_one = depth == len(files) == 1 and files[0].filename.lower().endswith(".json")
+    return files if is_one else []
 
 
 def _check_size(size: int) -> None:
     if size > MOST_BYTES:
-        raise MalformedError(f"it holds more than {MOST_BYTES >> 20} MB of JSON, so split it")
-
-
-def _parsed(data: bytearray) -> list[Any]:
-    if sum(map(data.count, (b",", b"[", b"{"))) > MOST_VALUES:
-        raise MalformedError(f"it holds more than {MOST_VALUES:,} values, so split it")
-    try:
-        values = _values(data)
-    except UnicodeDecodeError as error:
-        raise MalformedError(f"byte {error.start:,} is not UTF-8, so save it as UTF-8") from error
-    except json.JSONDecodeError as error:
-        if not error.doc.strip():
-            raise MalformedError("it is empty") from error
-        place = f"line {error.lineno}, column {error.colno}"
-        raise MalformedError(f"it is not valid JSON at {place} ({error.msg})") from error
-    except RecursionError as error:
-        raise MalformedError(_TOO_DEEP) from error
-    except ValueError as error:
-        raise MalformedError("a number in it has thousands of digits") from error
-    _check_depth(values)
-    return values
-
-
-def _values(data: bytearray) -> list[Any]:
-    try:
-        return [json.loads(data)]
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data" or not error.doc.lstrip().startswith("{"):
-            raise
-        return [list(_one_after_another(error.doc))]
-
-
-def _one_after_another(text: str) -> Iterator[Any]:
-    decoder, visible, end = json.JSONDecoder(), re.compile(r"\S"), 0
-    while start := visible.search(text, end):
-        value, end = decoder.raw_decode(text, start.start())
-        yield value
-
-
-def _check_depth(level: list[Any]) -> None:
-    level = [value for value in level if type(value) in (dict, list)]
-    for _ in range(MOST_DEPTH):
-        inner = (value.values() if type(value) is dict else value for value in level)
-        level = [value for values in inner for value in values if type(value) in (dict, list)]
-        if not level:
-            return
-    raise MalformedError(_TOO_DEEP)
+        raise MalformedError(f"it holds more than {MOST_BYTES >> 20:,} MB, so import it in parts")

@@ -46,7 +46,7 @@ def _json(session: StoredSession) -> Iterator[str]:
     yield f'{{"format": "{own.NAME}", "version": {FORMAT}, "title": {_quoted(session.title)},\n'
     yield '"entries": ['
     for number, page in enumerate(session.pages_to_export()):
-        lines = b",\n".join(map(msgspec.json.encode, page)).decode()
+        lines = b",\n".join(msgspec.json.encode(own.portable(entry)) for entry in page).decode()
         yield f"{',' if number else ''}\n{lines}"
     yield '\n],\n"outputs": {'
     # Read after the entries, so it has every result they name even while the chat goes on.

@@ -1,6 +1,10 @@
-"""Imports a file of conversations: all of them, or none."""
+"""Imports a file of conversations, all of them or none, and tells each one's format by content."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from io import BufferedReader
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,77 +12,109 @@ import msgspec
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.store.store import Store, folder_name
-from ctxchat.core.store.transfer import staging
-from ctxchat.core.store.transfer.documents import documents
-from ctxchat.core.store.transfer.formats import chatgpt, claude, openai, own
-from ctxchat.core.store.transfer.formats.conversation import Conversation, MalformedError
+from ctxchat.core.store.transfer.documents import Documents
+from ctxchat.core.store.transfer.formats import agents, chatgpt, claude, openai, own
+from ctxchat.core.store.transfer.formats.conversation import Builder, LeftOut, MalformedError
+from ctxchat.core.store.transfer.json_stream import JsonStream, Spool
+from ctxchat.core.store.transfer.staging import Stage, staging
 
-MOST_CONVERSATIONS = 100_000
-MOST_ENTRIES = 1_000_000
+MOST_CONVERSATIONS = 200_000
 
-_KINDS = "a JSON array of OpenAI chat messages, or an export from ctxchat, ChatGPT or Claude"
+Reader = Callable[[Builder], None]
+
+_KINDS = (
+    "a JSON array of chat messages, a ShareGPT file, an export from ctxchat, ChatGPT or Claude, "
+    "or a session of Claude Code, Codex or pi"
+)
 
 
-def import_file(store: Store, path: Path, folder: Path) -> list[str]:
-    """The ids of the new sessions, which belong to `folder`."""
+def import_file(
+    store: Store, path: Path, folder: Path, tell: Callable[[str], object] = lambda _: None
+) -> list[str]:
+    """The ids of the new sessions, which belong to `folder`. `tell` is told what was left out."""
+    left_out: Counter[LeftOut] = Counter()
     try:
-        conversations = _conversations(path)
+        with path.open("rb") as file, staging(store.db, folder_name(folder)) as stage:
+            _add_all(file, stage, left_out)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from error
     except MemoryError as error:
         raise UsageError(f"Cannot import {path}: memory ran out, so split it.") from error
     except MalformedError as error:
         raise UsageError(f"Cannot import {path}: {error}. Nothing was imported.") from error
-    return staging.add_all(store, conversations, folder_name(folder))
+    if counts := [f"\n{count:>9,}  {kind.value}" for kind, count in (+left_out).most_common()]:
+        tell(f"Left out:{''.join(counts)}")
+    return stage.ids
 
 
-def _conversations(path: Path) -> list[Conversation]:
-    found: list[Conversation] = []
-    for document in documents(path):
-        found += _read_all(_listed(document))
-        if len(found) > MOST_CONVERSATIONS:
-            raise MalformedError(f"it holds more than {MOST_CONVERSATIONS:,} conversations")
-    if not found:
-        raise MalformedError("it holds no messages")
-    if any(len(conversation.entries) > MOST_ENTRIES for conversation in found):
-        raise MalformedError(f"a conversation in it has more than {MOST_ENTRIES:,} messages")
-    return found
-
-
-def _listed(document: Any) -> list[Any]:
-    """The conversations in a document, which may itself be one, or a bare list of messages."""
-    if isinstance(document, dict):
-        fields = openai.folded(document)
-        if isinstance(inner := fields.get("conversations"), list):
-            return _listed(inner)
-        return _listed([fields])
-    if not isinstance(document, list):
-        raise MalformedError(f"it is not {_KINDS}")
-    if any(isinstance(item, dict) and "role" in openai.folded(item) for item in document[:100]):
-        return [{"messages": document}]
-    return document
-
-
-def _read_all(listed: list[Any]) -> Iterator[Conversation]:
-    for number, written in enumerate(listed, 1):
+def _add_all(file: BufferedReader, stage: Stage, left_out: Counter[LeftOut]) -> None:
+    for name, document in Documents(left_out).of(file):
         try:
-            conversation = _read(written)
-        except (MalformedError, msgspec.ValidationError, UnicodeEncodeError) as error:
-            place = f"conversation {number}: " if len(listed) > 1 else ""
-            raise MalformedError(f"{place}{error}") from error
-        if conversation.entries:
-            yield conversation
+            for read in _conversations(document):
+                if len(stage.ids) + left_out[LeftOut.EMPTY_CONVERSATION] >= MOST_CONVERSATIONS:
+                    raise MalformedError(f"it holds over {MOST_CONVERSATIONS:,} conversations")
+                read(log := Builder(stage.add, stage.keep, left_out))
+                if log.finish():
+                    stage.finish(log.title, log.updated)
+        except MalformedError as error:
+            raise MalformedError(f"{name}: {error}" if name else error) from error
+    if not stage.ids:
+        raise MalformedError("it holds no messages with any text")
 
 
-def _read(written: Any) -> Conversation:
-    match openai.folded({"messages": written} if isinstance(written, list) else written):
-        case {"format": own.NAME} as fields:
-            return own.read(fields)
-        case {"mapping": _} as fields:
-            return chatgpt.read(fields)
-        case {"chat_messages": _} as fields:
-            return claude.read(fields)
-        case {"messages": _} as fields:
-            return openai.read(fields)
-        case _:
-            raise MalformedError(f"it is not {_KINDS}")
+def _conversations(document: JsonStream) -> Iterator[Reader]:
+    values = document.values()
+    first = next(values)
+    if not isinstance(first, Iterator):
+        yield from _in_list(chain([first], values))
+        return
+    for value in _unbroken(chain([first], values)):
+        yield from _in_list(value if isinstance(value, Iterator) else [value])
+
+
+def _in_list(listed: Iterable[Any]) -> Iterator[Reader]:
+    """The list may be one conversation's messages or records, or hold many conversations."""
+    rest = iter(listed)
+    for first in rest:
+        items = chain([first], rest)
+        if agents.is_record(first):
+            yield partial(agents.read, items)
+        elif openai.is_message(first):
+            yield partial(openai.read, {"messages": _unbroken(items)})
+        else:
+            for number, item in enumerate(_unbroken(items), 1):
+                yield from _in_item(item, number)
+
+
+def _in_item(item: Any, number: int) -> Iterator[Reader]:
+    fields = openai.folded({"messages": item} if isinstance(item, list) else item)
+    match fields:
+        case {"conversations": list() | Spool() as inner}:
+            if (first := next(iter(inner), None)) and not openai.is_message(first):
+                yield from _in_list(inner)
+                return
+    yield partial(_read, fields, number)
+
+
+def _read(fields: Any, number: int, log: Builder) -> None:
+    try:
+        match fields:
+            case {"format": own.NAME}:
+                own.read(fields, log)
+            case {"mapping": _}:
+                chatgpt.read(fields, log)
+            case {"chat_messages": _}:
+                claude.read(fields, log)
+            case {"messages": m} | {"conversations": m} | {"conversation": m} | {"items": m}:
+                openai.read(fields | {"messages": m}, log)
+            case _:
+                raise MalformedError(f"it is not {_KINDS}")
+    except (MalformedError, msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise MalformedError(f"conversation {number}: {error}" if number > 1 else error) from error
+
+
+def _unbroken(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if isinstance(item, MalformedError):
+            raise item
+        yield item

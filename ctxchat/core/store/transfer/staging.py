@@ -6,59 +6,99 @@ statement clears the mark. What a killed import leaves is erased by the next.
 
 import os
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
+from ctxchat.core.entries import Entry
 from ctxchat.core.errors import SessionBusyError, StorageError
-from ctxchat.core.store import log, outputs
-from ctxchat.core.store.database import Database, SessionLock
-from ctxchat.core.store.search.index import Index
-from ctxchat.core.store.search.indexer import catch_up
-from ctxchat.core.store.store import Store
-from ctxchat.core.store.transfer.formats.conversation import Conversation
+from ctxchat.core.store import codec, log, outputs
+from ctxchat.core.store.database import Database
+from ctxchat.core.store.erasing import erase
+from ctxchat.core.store.search.indexer import catch_up_all
 
-_BATCH = 200
+_BATCH_BYTES = 1_000_000
+_BYTES_A_ROW = 300  # what a row counts for beside its text, so that a batch has few enough
 
 
-def add_all(store: Store, conversations: Sequence[Conversation], folder: str) -> list[str]:
-    _sweep(store)
+class Stage:
+    """Takes one import's sessions in turn, and holds only the newest megabyte of them in memory."""
+
+    def __init__(self, db: Database, folder: str, mark: int) -> None:
+        self.ids: list[str] = []
+        self._db = db
+        self._folder = folder
+        self._mark = mark
+        self._id = log.new_id()
+        self._entries: list[Entry] = []
+        self._writes: list[tuple[str, Callable[[int], object]]] = []
+        self._bytes = 0
+        self._registered = ("", 0)  # the id and number of the newest session that has a row
+
+    def add(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self._count(len(codec.encode(entry)[1]))
+
+    def keep(self, ref: str, text: str) -> None:
+        self._writes.append((self._id, lambda number: outputs.write(self._db, number, ref, text)))
+        self._count(len(text))
+
+    def finish(self, title: str, updated: float) -> None:
+        """Ends one session; what is added next is of another. `updated` is 0 for now."""
+        self._queue_entries()
+        statement = (
+            "UPDATE sessions SET title = coalesce(nullif(?, ''), title), updated = ?"
+            " WHERE number = ?"
+        )
+        title = codec.encodable(log.label(title, log.PREVIEW_WIDTH))
+        updated = min(updated or time.time(), time.time())
+        self._writes.append((self._id, partial(self._db.run, statement, title, updated)))
+        self.ids.append(self._id)
+        self._id = log.new_id()
+
+    def write(self) -> None:
+        self._queue_entries()
+        with self._db.step():
+            for session_id, write in self._writes:
+                if self._registered[0] != session_id:
+                    number = log.register(self._db, session_id, self._folder, "", staged=self._mark)
+                    self._registered = (session_id, number)
+                write(self._registered[1])
+        self._writes, self._bytes = [], 0
+
+    def _count(self, size: int) -> None:
+        self._bytes += size + _BYTES_A_ROW
+        if self._bytes > _BATCH_BYTES:
+            self.write()
+
+    def _queue_entries(self) -> None:
+        if self._entries:
+            self._writes.append((self._id, partial(log.write, self._db, entries=self._entries)))
+            self._entries = []
+
+
+@contextmanager
+def staging(db: Database, folder: str) -> Iterator[Stage]:
+    """Indexes and lists the stage's sessions if the block ends without an error."""
+    _sweep(db)
     mark = int.from_bytes(os.urandom(4)) + 1
-    lock = _lock(store, mark)
+    lock = db.lock(f"import-{mark}")
     try:
-        ids = [_stage(store.db, conversation, folder, mark) for conversation in conversations]
-        store.db.run("UPDATE sessions SET staged = 0 WHERE staged = ?", mark)
+        yield (stage := Stage(db, folder, mark))
+        stage.write()
+        catch_up_all(db, mark)
+        with db.transaction():
+            db.run("UPDATE sessions SET staged = 0 WHERE staged = ?", mark)
     finally:
         lock.remove()
-        _sweep(store)
-    return ids
+        _sweep(db)
 
 
-def _stage(db: Database, conversation: Conversation, folder: str, mark: int) -> str:
-    session_id, title = log.new_id(), log.label(conversation.title, log.PREVIEW_WIDTH)
-    with db.step():
-        number = log.register(db, session_id, folder, title, staged=mark)
-    for ref, text in conversation.outputs.items():
-        with db.step():
-            outputs.write(db, number, ref, text)
-    for start in range(0, len(conversation.entries), _BATCH):
-        with db.step():
-            log.write(db, number, conversation.entries[start : start + _BATCH])
-    catch_up(db, Index(db, number))
-    if conversation.updated:
-        updated = min(conversation.updated, time.time())
-        db.run("UPDATE sessions SET updated = ? WHERE number = ?", updated, number)
-    return session_id
-
-
-def _sweep(store: Store) -> None:
+def _sweep(db: Database) -> None:
     """Erases what failed imports left. If that fails too, it stays unlisted until next time."""
     with suppress(StorageError):
-        for (mark,) in store.db.rows("SELECT DISTINCT staged FROM sessions WHERE staged"):
+        for (mark,) in db.rows("SELECT DISTINCT staged FROM sessions WHERE staged"):
             with suppress(SessionBusyError):
-                _lock(store, mark).remove()
-                rows = store.db.rows("SELECT number FROM sessions WHERE staged = ?", mark)
-                store.erase(number for (number,) in rows)
-
-
-def _lock(store: Store, mark: int) -> SessionLock:
-    return store.db.lock(f"import-{mark}")
+                db.lock(f"import-{mark}").remove()
+                left = db.rows("SELECT number FROM sessions WHERE staged = ?", mark)
+                erase(db, [number for (number,) in left])

@@ -9,9 +9,8 @@ from ctxchat.core.messages import Value
 from ctxchat.core.store.transfer.formats import blocks
 from ctxchat.core.store.transfer.formats.conversation import (
     Builder,
-    Conversation,
+    LeftOut,
     MalformedError,
-    left_out,
     path_to,
     unix_time,
 )
@@ -27,7 +26,7 @@ class _Message(Value, frozen=True):
     uuid: str | None = None
     parent_message_uuid: str | None = None
     text: str | None = None
-    content: blocks.Content = None
+    content: Any = None
     created_at: Any = None
     attachments: list[_File] | None = None
     files: list[_File] | None = None
@@ -40,22 +39,28 @@ class _Chat(Value, frozen=True):
     current_leaf_message_uuid: str | None = None
 
 
-def read(document: dict[str, Any]) -> Conversation:
+def read(document: dict[str, Any], log: Builder) -> None:
     chat = msgspec.convert(document, _Chat)
-    log = Builder()
-    for message in _branch(chat):
+    log.title, log.updated = chat.name or "", unix_time(chat.updated_at)
+    branch = _branch(chat)
+    log.left_out[LeftOut.BRANCH] += len(chat.chat_messages) - len(branch)
+    for message in branch:
         at = unix_time(message.created_at)
-        content = message.content or message.text
+        content = message.content if _says_anything(message.content) else message.text
         match message.sender.strip().lower():
             case "assistant":
                 blocks.add_assistant(log, content, AssistantMessage("", at=at))
             case "human" | "user":
-                blocks.add_user(log, content, UserMessage("", _attachments(message), at=at))
+                blocks.add_user(log, content, UserMessage("", _attachments(log, message), at=at))
             case "system":
-                log.instruct(blocks.plain(content))
+                log.instruct(blocks.plain(log, content))
             case sender:
                 raise MalformedError(f"a sender is {sender[:30]!r}, not human or assistant")
-    return log.finish(chat.name or "", unix_time(chat.updated_at))
+
+
+def _says_anything(content: object) -> bool:
+    """Some exports have the words in `text` alone, beside one empty part."""
+    return any(block.get("text") != "" for block in blocks.blocks(content))
 
 
 def _branch(chat: _Chat) -> list[_Message]:
@@ -69,12 +74,12 @@ def _branch(chat: _Chat) -> list[_Message]:
     return [by_id[key] for key in path_to(leaf if leaf in by_id else later[-1].uuid, parents)]
 
 
-def _attachments(message: _Message) -> tuple[Attachment, ...]:
+def _attachments(log: Builder, message: _Message) -> tuple[Attachment, ...]:
     """`files` names the uploads whose content the export lacks, and repeats the others."""
     attached = message.attachments or []
     names = {file.file_name for file in attached}
     files = [*attached, *(file for file in message.files or () if file.file_name not in names)]
     return tuple(
-        Attachment(file.file_name or "pasted text", file.extracted_content or left_out("file"))
+        Attachment(file.file_name or "pasted text", file.extracted_content or log.mark("file"))
         for file in files
     )

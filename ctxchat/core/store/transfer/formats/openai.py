@@ -1,5 +1,7 @@
-"""An array of OpenAI chat messages."""
+"""A plain list of messages: OpenAI's chat messages or response items, or ShareGPT's turns."""
 
+import json
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -9,12 +11,17 @@ from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.store.transfer.formats import blocks
 from ctxchat.core.store.transfer.formats.conversation import (
     Builder,
-    Conversation,
+    LeftOut,
     MalformedError,
     as_text,
+    joined,
+    text_at,
     unix_time,
+    with_sources,
 )
 from ctxchat.core.text import one_line
+
+_CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal")
 
 
 class _Function(Value, frozen=True):
@@ -29,39 +36,26 @@ class _Call(Value, frozen=True):
     custom: _Function | None = None
 
 
-class _Message(Value, frozen=True):
-    role: str
-    content: blocks.Content = None
-    name: str | None = None
-    refusal: str | None = None
-    reasoning_content: str | None = None
-    reasoning: Any = None
+class _Calls(Value, frozen=True):
     tool_calls: list[_Call] | None = None
     function_call: _Function | None = None
-    tool_call_id: str | int | None = None
-    timestamp: Any = None
-    created_at: Any = None
 
 
-class _Chat(Value, frozen=True):
-    messages: list[Any]
-    title: str | None = None
-    system: blocks.Content = None
+def is_message(item: Any) -> bool:
+    return isinstance(item, dict) and any(key.strip().lower() in ("role", "from") for key in item)
 
 
-_TEXT_KEYS = {"content", "tool_calls", "function_call", "refusal"}
-
-
-def read(document: dict[str, Any]) -> Conversation:
-    chat = msgspec.convert(document, _Chat)
-    log = Builder()
-    log.instruct(blocks.plain(chat.system))
-    for number, written in enumerate(chat.messages, 1):
+def read(document: dict[str, Any], log: Builder) -> None:
+    messages = document["messages"]
+    if not isinstance(messages, Iterable) or isinstance(messages, str | dict):
+        raise MalformedError('its "messages" are not a list')
+    log.title = text_at(document, "title")
+    log.instruct(blocks.plain(log, document.get("system")))
+    for number, message in enumerate(messages, 1):
         try:
-            _add(log, _parsed(written))
-        except (msgspec.ValidationError, MalformedError) as error:
+            _add(log, folded(message))
+        except (msgspec.ValidationError, MalformedError, UnicodeEncodeError) as error:
             raise MalformedError(f"message {number}: {error}") from error
-    return log.finish(chat.title or "")
 
 
 def folded(value: Any) -> Any:
@@ -74,44 +68,83 @@ def folded(value: Any) -> Any:
     return {key: folded(item) if _holds_parts(key, item) else item for key, item in lowered.items()}
 
 
+def add_response_item(log: Builder, item: dict[str, Any], start: AssistantMessage) -> bool:
+    """Adds reasoning, a call or its output, as the Responses API has them. False for any other."""
+    kind, call_id = text_at(item, "type"), text_at(item, "call_id")
+    if kind == "reasoning":
+        thoughts = joined(*(blocks.plain(log, item.get(key)) for key in ("summary", "content")))
+        log.assistant(msgspec.structs.replace(start, reasoning=thoughts), continues=log.is_replying)
+    elif kind.endswith("_call"):
+        free_text = {"input": item["input"]} if item.get("input") else {}
+        arguments = as_text(item.get("arguments") or item.get("action") or free_text)
+        call = ToolCall(call_id, text_at(item, "name") or kind.removesuffix("_call"), arguments)
+        log.assistant(msgspec.structs.replace(start, calls=(call,)), continues=log.is_replying)
+        if not call_id:  # the provider ran it, and kept the result to itself
+            log.result("", call.name, log.mark("result"), start.at)
+    elif kind.endswith("_output"):
+        blocks.add_result(log, call_id, "", item.get("output") or item.get("tools"), start.at)
+    else:
+        return False
+    return True
+
+
 def _holds_parts(key: str, item: object) -> bool:
     is_call = key in ("tool_calls", "function", "function_call")
     return is_call or (key == "content" and isinstance(item, list))
 
 
-def _parsed(written: Any) -> _Message:
-    fields = folded(written)
-    message = msgspec.convert(fields, _Message)
-    # Its text may be under a key of another format, and would then vanish.
-    if _TEXT_KEYS.isdisjoint(fields):
-        raise MalformedError('it has no "content"')
-    return message
-
-
-def _add(log: Builder, message: _Message) -> None:
-    at = unix_time(message.timestamp or message.created_at)
-    match message.role.strip().lower():
+def _add(log: Builder, fields: Any) -> None:
+    if not isinstance(fields, dict):
+        raise MalformedError("it is not an object")
+    at = unix_time(fields.get("timestamp") or fields.get("created_at"))
+    role = text_at(fields, "role", "from").strip().lower()
+    if not role and add_response_item(log, fields, AssistantMessage("", at=at)):
+        return
+    match role:
         case "system" | "developer":
-            log.instruct(blocks.plain(message.content))
+            log.instruct(blocks.plain(log, _content(fields)))
         case "user" | "human":
-            blocks.add_user(log, message.content, UserMessage("", at=at))
-        case "assistant":
-            reasoning = as_text(message.reasoning_content or message.reasoning or "")
-            start = AssistantMessage("", reasoning, _calls(message), at=at)
-            blocks.add_assistant(log, message.content or message.refusal, start)
-        case "tool" | "function":
-            text = blocks.plain(message.content)
-            log.result(str(message.tool_call_id or ""), message.name or "", text, at)
-        case role:
+            blocks.add_user(log, _content(fields), UserMessage("", at=at))
+        case "assistant" | "gpt" | "chatgpt" | "model" | "ai" | "bot" | "bing" | "bard":
+            _add_reply(log, fields, at)
+        case "function_call":
+            log.assistant(AssistantMessage("", calls=_calls_in(_content(fields)), at=at))
+        case "tool" | "function" | "observation" | "function_response":
+            call_id = as_text(fields.get("tool_call_id") or "")
+            blocks.add_result(log, call_id, text_at(fields, "name"), _content(fields), at)
+        case "":
+            raise MalformedError('it has no "role"')
+        case _:
             raise MalformedError(
                 f"its role is {one_line(role, 30)!r}, "
                 "not system, developer, user, assistant or tool"
             )
 
 
-def _calls(message: _Message) -> tuple[ToolCall, ...]:
-    older = [_Call(function=message.function_call)] if message.function_call else []
-    return tuple(map(_call, message.tool_calls or older))
+def _add_reply(log: Builder, fields: dict[str, Any], at: float) -> None:
+    written = msgspec.convert(fields, _Calls)
+    older = [_Call(function=written.function_call)] if written.function_call else []
+    calls = tuple(map(_call, written.tool_calls or older))
+    reasoning = as_text(fields.get("reasoning_content") or fields.get("reasoning") or "")
+    content = _content(fields, needed=not (calls or reasoning))
+    if isinstance(content, str):
+        content = with_sources(content, fields.get("annotations"))
+    if fields.get("audio"):
+        log.left_out[LeftOut.MEDIA] += 1
+        content = content or text_at(fields["audio"], "transcript")
+    start = AssistantMessage("", reasoning, calls, model=text_at(fields, "model"), at=at)
+    blocks.add_assistant(log, content, start)
+
+
+def _content(fields: dict[str, Any], *, needed: bool = True) -> object:
+    """Refuses a message whose text may be under a key that is not known here."""
+    present = [fields[key] for key in _CONTENT_KEYS if key in fields]
+    if needed and not present:
+        raise MalformedError(f'it has no "content", only {one_line(", ".join(fields), 80)}')
+    content = next(filter(None, present), None)
+    if isinstance(content, int | float) and text_at(fields, "role") not in ("tool", "function"):
+        raise MalformedError('its "content" is not text')
+    return content
 
 
 def _call(call: _Call) -> ToolCall:
@@ -120,3 +153,15 @@ def _call(call: _Call) -> ToolCall:
         raise MalformedError('a tool call has no "function" with a name')
     arguments = function.arguments or ({"input": function.input} if function.input else {})
     return ToolCall(str(call.id or ""), function.name, as_text(arguments))
+
+
+def _calls_in(content: object) -> tuple[ToolCall, ...]:
+    """ShareGPT writes a call, or a list of them, as JSON text."""
+    try:
+        written = json.loads(as_text(content))
+        functions = msgspec.convert(
+            written if type(written) is list else [written], list[_Function]
+        )
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        functions = [_Function("tool", input=as_text(content))]
+    return tuple(_call(_Call(function=function)) for function in functions)

@@ -1,47 +1,68 @@
 """ctxchat's own JSON export: the whole log, and the stored results that it names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ctxchat.core import entries as e
 from ctxchat.core.messages import Value
 from ctxchat.core.store import codec
 from ctxchat.core.store.schema import FORMAT
 from ctxchat.core.store.texts import sources
-from ctxchat.core.store.transfer.formats.conversation import LAST_TIME, Conversation, MalformedError
+from ctxchat.core.store.transfer.formats.conversation import LAST_TIME, Builder, MalformedError
+from ctxchat.core.store.transfer.json_stream import Spool
 
 NAME = "ctxchat"
 
 
 class _Header(Value, frozen=True):
     version: int
-
-
-class _Export(Value, frozen=True):
-    entries: list[e.Entry]
     title: str = ""
-    outputs: dict[str, str] = {}  # noqa: RUF012
 
 
-def read(document: dict[str, Any]) -> Conversation:
-    if (version := msgspec.convert(document, _Header).version) > FORMAT:
+def read(document: dict[str, Any], log: Builder) -> None:
+    header = msgspec.convert(document, _Header)
+    if header.version > FORMAT:
         raise MalformedError(
-            f"it is from a newer ctxchat (format {version}; this one reads up to {FORMAT}), "
+            f"it is from a newer ctxchat (format {header.version}; this one reads up to {FORMAT}), "
             "so upgrade ctxchat"
         )
-    export = msgspec.convert(document, _Export)
-    if not all(re.fullmatch("out-[1-9][0-9]{0,8}", ref) for ref in export.outputs):
-        raise MalformedError('a key of "outputs" is not of the form out-3')
-    for seq, entry in enumerate(export.entries, 1):
-        if fault := _fault(entry, seq, export.outputs):
+    log.title = header.title
+    refs = _keep_outputs(document.get("outputs", {}), log)
+    if not isinstance(entries := document.get("entries"), list | Spool):
+        raise MalformedError('its "entries" are not a list')
+    for seq, written in enumerate(entries, 1):
+        try:
+            entry: e.Entry = msgspec.convert(written, e.Entry)
+        except msgspec.ValidationError as error:
+            raise MalformedError(f"entry {seq}: {error}") from error
+        if fault := _fault(entry, seq, refs):
             raise MalformedError(f"entry {seq}: {fault}")
-    return Conversation(export.entries, export.title, export.outputs)
+        log.add(portable(entry))
 
 
-def _fault(entry: e.Entry, seq: int, outputs: dict[str, str]) -> str:
+def portable(entry: e.Entry) -> e.Entry:
+    """The entry as a file may hold it. Nobody here typed an imported message, so it is all data."""
+    return replace(entry, spans=()) if isinstance(entry, e.UserMessage) else entry
+
+
+def _keep_outputs(outputs: object, log: Builder) -> set[str]:
+    pairs = outputs.items() if isinstance(outputs, dict) else outputs
+    if not isinstance(pairs, ItemsView | Spool):
+        raise MalformedError('its "outputs" are not an object')
+    refs: set[str] = set()
+    for ref, text in pairs:
+        if ref in refs or not re.fullmatch("out-[1-9][0-9]{0,8}", ref) or type(text) is not str:
+            raise MalformedError('each of its "outputs" must be a text under a key such as out-3')
+        log.keep(ref, text)
+        refs.add(ref)
+    return refs
+
+
+def _fault(entry: e.Entry, seq: int, outputs: set[str]) -> str:
     if entry.seq != seq:
         return f'its "seq" is {entry.seq}, so entries are missing or out of order'
     if any(source.stored and source.stored not in outputs for source in sources(entry)):
