@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from io import BufferedReader
 from typing import IO
 
-from ctxchat.core.store.transfer.formats.conversation import LeftOut, MalformedError
-from ctxchat.core.store.transfer.json_stream import JsonStream
+from ctxchat.core.store.transfer.formats.conversation import LeftOut
+from ctxchat.core.store.transfer.json_stream import JsonStream, MalformedError
 
 MOST_BYTES = 2048 * 2**20
 MOST_ARCHIVE_DEPTH = 3

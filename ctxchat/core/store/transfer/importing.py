@@ -14,8 +14,8 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.store.store import Store, folder_name
 from ctxchat.core.store.transfer.documents import Documents
 from ctxchat.core.store.transfer.formats import agents, chatgpt, claude, openai, own
-from ctxchat.core.store.transfer.formats.conversation import Builder, LeftOut, MalformedError
-from ctxchat.core.store.transfer.json_stream import JsonStream, Spool
+from ctxchat.core.store.transfer.formats.conversation import Builder, LeftOut
+from ctxchat.core.store.transfer.json_stream import JsonStream, MalformedError, Spool
 from ctxchat.core.store.transfer.staging import Stage, staging
 
 MOST_CONVERSATIONS = 200_000

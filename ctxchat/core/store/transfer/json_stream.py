@@ -13,8 +13,6 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ctxchat.core.store.transfer.formats.conversation import MalformedError
-
 MOST_DEPTH = 200
 LARGEST_ITEM = 256 * 2**20  # characters in a value that has to be parsed whole
 MOST_VALUES = 30_000_000  # in such a value
@@ -51,6 +49,10 @@ class Spool:
             size = int.from_bytes(self._file.read(8))
             place += 8 + size
             yield marshal.loads(self._file.read(size))
+
+
+class MalformedError(ValueError):
+    """Says what is wrong with a part of a file. The importer adds which file and which part."""
 
 
 class InvalidJsonError(MalformedError):

@@ -12,12 +12,11 @@ from ctxchat.core.store.transfer.formats import blocks, openai
 from ctxchat.core.store.transfer.formats.conversation import (
     Builder,
     LeftOut,
-    MalformedError,
     path_to,
     text_at,
     unix_time,
 )
-from ctxchat.core.store.transfer.json_stream import Spool
+from ctxchat.core.store.transfer.json_stream import MalformedError, Spool
 
 Record = dict[str, Any]
 

@@ -10,10 +10,10 @@ from ctxchat.core.store.transfer.formats import blocks
 from ctxchat.core.store.transfer.formats.conversation import (
     Builder,
     LeftOut,
-    MalformedError,
     path_to,
     unix_time,
 )
+from ctxchat.core.store.transfer.json_stream import MalformedError
 
 
 class _File(Value, frozen=True):

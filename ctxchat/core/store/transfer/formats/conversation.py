@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ctxchat.core import entries as e
 from ctxchat.core.messages import Image, ToolCall, Value
+from ctxchat.core.store.transfer.json_stream import MalformedError
 from ctxchat.core.text import one_line
 
 LAST_TIME = 32_000_000_000  # about the year 3000, which every system's calendar can show
@@ -20,10 +21,6 @@ MOST_ENTRIES = 1_000_000
 
 _LABELS = ("type", "content_type", "language", "id", "index", "cache_control", "textSignature")
 _UNANSWERED = "The imported conversation holds no result for this call."
-
-
-class MalformedError(ValueError):
-    """Says what is wrong with a part of a file. The importer adds which file and which part."""
 
 
 class LeftOut(Enum):

@@ -12,13 +12,13 @@ from ctxchat.core.store.transfer.formats import blocks
 from ctxchat.core.store.transfer.formats.conversation import (
     Builder,
     LeftOut,
-    MalformedError,
     as_text,
     joined,
     text_at,
     unix_time,
     with_sources,
 )
+from ctxchat.core.store.transfer.json_stream import MalformedError
 from ctxchat.core.text import one_line
 
 _CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal")

@@ -12,8 +12,8 @@ from ctxchat.core.messages import Value
 from ctxchat.core.store import codec
 from ctxchat.core.store.schema import FORMAT
 from ctxchat.core.store.texts import sources
-from ctxchat.core.store.transfer.formats.conversation import LAST_TIME, Builder, MalformedError
-from ctxchat.core.store.transfer.json_stream import Spool
+from ctxchat.core.store.transfer.formats.conversation import LAST_TIME, Builder
+from ctxchat.core.store.transfer.json_stream import MalformedError, Spool
 
 NAME = "ctxchat"
 
