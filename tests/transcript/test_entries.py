@@ -7,6 +7,7 @@ import pytest
 
 from ctxchat.core import entries as e
 from ctxchat.core import events
+from ctxchat.core.files.diffs import unified_diff
 from ctxchat.core.messages import ToolCall
 from ctxchat.core.text import visible
 from ctxchat.ui.transcript.cards import card
@@ -252,3 +253,70 @@ async def test_a_long_command_does_not_hide_how_it_ended(session):
         await pilot.pause()
         assert "cancelled #1" in app.text()
         assert "running" in app.text()
+
+
+def edited(before, after, name="app.py"):
+    diff = unified_diff(before, after, name)
+    added, removed = (diff.count(f"\n{sign}") for sign in "+-")
+    change = e.FileChange(
+        path=name, name=name, before="old", after="new", added=added - 1, removed=removed, diff=diff
+    )
+    return e.ToolResult(ToolCall("a", "edit_file", "{}"), "Edited.", change=change)
+
+
+def squeezed(app):
+    return [" ".join(row.split()) for row in app.text().strip().split("\n")]
+
+
+async def test_an_edit_shows_as_a_diff_with_its_tally(session):
+    before = "".join(f"row {n}\n" for n in range(1, 30))
+    after = before.replace("row 5\n", "row 50\nnew\n").replace("row 20\n", "")
+    app = Stage(fill(session, [edited(before, after)]))
+    async with app.run_test() as pilot:
+        assert squeezed(app) == [
+            "✓ ▸ edit_file app.py +2 −2 #1",
+            *("4 row 4", "5 -row 5", "5 +row 50", "6 +new", "7 row 6", "⋮"),
+            *("20 row 19", "20 -row 20", "21 row 21"),
+        ]
+        colours = {app.screen.get_style_at(*app.at(text)).color for text in ("-row 5", "+new")}
+        assert len(colours) == 2
+        await pilot.click(offset=app.at("edit_file"))
+        assert "2 row 2" in squeezed(app)
+
+
+async def test_a_long_edit_shows_its_start_until_it_is_opened(session):
+    name = "a/very/" * 20 + "long.py"
+    app = Stage(fill(session, [edited("", "".join(f"row {n}\n" for n in range(15)), name)]))
+    async with app.run_test(size=(80, 24)) as pilot:
+        assert "long.py  +15 −0" in app.text() and "row 14" not in app.text()
+        await pilot.click(offset=app.at("the whole diff"))
+        assert "+row 14" in app.text()
+
+
+async def test_a_change_deep_in_a_long_line_is_in_view(session):
+    line = "x" * 5000 + " %s " + "y" * 5000 + "\n"
+    app = Stage(fill(session, [edited(line % "OLD", line % "NEW")]))
+    async with app.run_test(size=(80, 24)):
+        assert "edit_file" in app.text() and "OLD" in app.text() and "NEW" in app.text()
+
+
+async def test_a_report_of_diffs_is_drawn_as_one(session):
+    first = unified_diff("-- note\nkept\n", "++ more\nkept\n", "a.sql")
+    text = f"a.sql  +1 −1\nb.txt  +1 −0\n\n{first}" + unified_diff("", "\x1b[2J", "b.txt")
+    app = Stage(fill(session, [e.UserMessage("/diff")]))
+    async with app.run_test() as pilot:
+        app.transcript.show(events.Reported(text, language="diff"))
+        await pilot.pause()
+        assert [row[2:] for row in squeezed(app)[2:]] == [
+            *("a.sql +1 −1", "b.txt +1 −0", ""),
+            *("a.sql", "1 --- note", "1 +++ more", "2 kept"),
+            *("b.txt", "1 +␛[2J", "\\ No newline at end of file"),
+        ]
+
+
+async def test_a_plan_update_shows_once_and_a_steering_message_says_what_it_is(session):
+    call = ToolCall("a", "update_plan", '{"plan": "1. Read"}')
+    steering = e.UserMessage("Not that file", steers=True)
+    app = Stage(fill(session, [e.PlanUpdated("1. Read"), e.ToolResult(call, "Done."), steering]))
+    async with app.run_test():
+        assert squeezed(app) == ["▸ Updated the plan", "", "❯ Not that file mid-turn #3"]

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ctxchat.ui.transcript import messages, pieces
+from ctxchat.ui.transcript import cards, pieces
 from ctxchat.ui.transcript.layout import lay_out
 from ctxchat.ui.transcript.live import StreamingReply
 from ctxchat.ui.transcript.markdown import document, tables
@@ -108,5 +108,5 @@ def test_half_a_marker_waits_for_the_rest_but_is_never_lost(start, rest):
     assert reply.pieces(lambda _: False) == before
     assert (
         reply.answer_for(start + rest).whole(start + rest)
-        == Document(start + rest, messages.ANSWER).pieces
+        == Document(start + rest, cards.ANSWER).pieces
     )

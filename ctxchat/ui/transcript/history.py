@@ -16,8 +16,7 @@ from ctxchat.core import entries as e
 from ctxchat.core.errors import StorageError
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.threads import in_thread
-from ctxchat.ui.transcript.folds import sign
-from ctxchat.ui.transcript.pieces import GAP, Piece
+from ctxchat.ui.transcript.pieces import GAP, Piece, sign
 
 T = TypeVar("T")
 

@@ -9,11 +9,9 @@ from io import StringIO
 from typing import TYPE_CHECKING
 
 from ctxchat.core.messages import ToolCall
-from ctxchat.ui.transcript import messages, tools
-from ctxchat.ui.transcript.folds import IsOpen, tail
+from ctxchat.ui.transcript import cards, tools
 from ctxchat.ui.transcript.history import NotReadyError
-from ctxchat.ui.transcript.messages import ANSWER
-from ctxchat.ui.transcript.pieces import GAP, Piece
+from ctxchat.ui.transcript.pieces import GAP, IsOpen, Piece, tail
 
 if TYPE_CHECKING:
     from ctxchat.ui.transcript.markdown.document import Document
@@ -45,7 +43,7 @@ class Answer:
         if self._document is None:
             from ctxchat.ui.transcript.markdown.document import Document
 
-            self._document = Document(marker=ANSWER)
+            self._document = Document(marker=cards.ANSWER)
         deadline = time.thread_time() + seconds
         while self.parsed < end and (found := _SLICE.match(text, self.parsed, end)):
             self._document.feed(found[0])
@@ -85,8 +83,8 @@ class StreamingReply:
             end = undecided.start() if undecided else len(text)
             answer = self.answer.read(text, end, _SHORT_TURN)
             self.is_behind = self.answer.parsed < end
-            return [GAP, *messages.reasoning(reasoning, is_open), *answer]
-        if thinking := messages.reasoning(reasoning, is_open, "Thinking"):
+            return [GAP, *cards.reasoning(reasoning, is_open), *answer]
+        if thinking := cards.reasoning(reasoning, is_open, "Thinking"):
             sentences = _SENTENCE_BREAK.sub("\n", reasoning[-1000:])
             latest = [] if is_open("reasoning") else tail(sentences, 2, "muted italic")
             return [GAP, *thinking, *latest]

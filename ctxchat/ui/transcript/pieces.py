@@ -1,4 +1,4 @@
-"""Pieces, the small units that an entry is shown in, and where long text is cut into them.
+"""Pieces, the small units that an entry is shown in, and the shapes that entries make of them.
 
 A piece does not depend on the width. No cut depends on the text after it, so text that grows
 keeps its earlier pieces.
@@ -6,19 +6,25 @@ keeps its earlier pieces.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ctxchat.core.messages import Value
+from ctxchat.core.text import one_line
 from ctxchat.ui.transcript.lines import Span, Spans, decoration
 
 INDENT: Spans = (decoration("  "),)
+INSIDE: Spans = (decoration("  "), decoration("│ ", "faint"))  # the margin of what a fold holds
 LIMIT = 4000  # characters in a piece
 _SENTENCE_END = re.compile(r"(?<=[.!?]) |(?<=[。！？])")
 _CODE_QUOTES = ('"""', "'''", "`")
 _CODE_PAIRS = (("/*", "*/"), ("<!--", "-->"), ("<script", "</script"), ("<style", "</style"))
 
-Run = list[str]
+Run = list[str]  # lines that make one piece
+IsOpen = Callable[[str], bool]  # given the name of a part of the entry
 
 
 class PlainText(Value, frozen=True, gc=False):
@@ -114,6 +120,9 @@ def code_blocks(pieces: Sequence[Piece]) -> Iterator[str]:
             yield code_under(pieces, index)
 
 
+# Cutting long text into pieces.
+
+
 def prose_runs(lines: Iterable[str]) -> list[Run]:
     """Groups of lines, cut where no emphasis or code span seems to be open."""
     return _runs(lines, lambda run, size: size > 400 and _paired("".join(run), ("`", "**")))
@@ -171,3 +180,45 @@ def _parts(text: str) -> Iterator[tuple[str, str]]:
         yield separator, text[start:end]
         start, separator = following, text[end:following]
     yield separator, text[start:]
+
+
+# Shapes that entries share.
+
+
+def sign(symbol: str, style: str) -> Spans:
+    return (decoration(f"{symbol} ", style),)
+
+
+def plain(text: str, style: str = "", first: Spans = INSIDE, rest: Spans = INSIDE) -> list[Piece]:
+    lines = text.replace("\r\n", "\n").split("\n")
+    return pieces_of(prose_runs(lines), partial(words, style=style), first, rest)
+
+
+def tail(text: str, rows: int, style: str = "muted") -> list[Piece]:
+    """The last lines, a row each, so that the block keeps its height."""
+    lines = text[-2000:].strip("\r\n").splitlines()[-rows:]
+    return [Piece(PlainText((Span(line, style),), one_row=True), INSIDE) for line in lines]
+
+
+def folded(
+    name: str,
+    is_open: IsOpen,
+    title: Iterable[Span],
+    inside: Callable[[], list[Piece]],
+    first: Spans = INDENT,
+) -> list[Piece]:
+    arrow = decoration("▾ " if is_open(name) else "▸ ", "muted")
+    head = Piece(PlainText((arrow, *title), one_row=True), first, fold=name)
+    return [head, *inside()] if is_open(name) else [head]
+
+
+def quiet(*parts: str) -> Span:
+    return Span(" · ".join(one_line(part, 200) for part in parts if part), "muted")
+
+
+def numbered(pieces: list[Piece], seq: int, state: str = "") -> list[Piece]:
+    return [replace(pieces[0], note=f"{state} #{seq}".lstrip()), *pieces[1:]]
+
+
+def line_count(text: str) -> int:
+    return text.rstrip("\n").count("\n") + 1

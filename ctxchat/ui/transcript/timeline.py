@@ -13,8 +13,7 @@ from textual.cache import LRUCache
 from ctxchat.core import events
 from ctxchat.core.entries import AssistantMessage, Entry, ToolResult, UserMessage
 from ctxchat.core.store.session import StoredSession
-from ctxchat.ui.transcript import cards, messages
-from ctxchat.ui.transcript.cards import WELCOME
+from ctxchat.ui.transcript import cards
 from ctxchat.ui.transcript.history import History
 from ctxchat.ui.transcript.live import Answer, RunningTools, StreamingReply
 from ctxchat.ui.transcript.pieces import GAP, Piece
@@ -53,7 +52,7 @@ class Timeline:
                 self._live = self._reply.pieces(partial(self._is_open, key)) + self._tools.pieces()
             return self._live
         if key == 0:
-            return [] if self.last_seq else WELCOME
+            return [] if self.last_seq else cards.WELCOME
         if key % STRIDE or key > self.end:
             return self._notices.get(key, [])
         entry = self.history.entry(key // STRIDE)
@@ -67,7 +66,7 @@ class Timeline:
         if not isinstance(entry, AssistantMessage):
             return cards.card(entry, is_open)
         answer = self._answers[key] = self._answers.get(key) or Answer()
-        return messages.assistant(entry, answer.whole(entry.text), is_open)
+        return cards.assistant(entry, answer.whole(entry.text), is_open)
 
     def catch_up(self) -> bool:
         """Whether the reply has text that is not parsed yet. If so, the next frame takes more."""
@@ -137,12 +136,12 @@ class Timeline:
                 self._log(entry)
             case events.Noticed(text, level):
                 self._add_notice(cards.notice(text, level))
-            case events.Reported(text):
-                self._add_notice(cards.report(text))
+            case events.Reported(text, language=language):
+                self._add_notice(cards.report(text, language))
             case events.TurnEnded(outcome):
                 self._end_turn()
                 if outcome == "cancelled" and not _shows_a_stop(self.history.latest):
-                    self._add_notice([GAP, messages.stopped("cancelled")])
+                    self._add_notice([GAP, cards.stopped("cancelled")])
             case _:
                 return False
         self._live = None
@@ -165,7 +164,7 @@ class Timeline:
         text, reasoning = self._reply.text, self._reply.thought.getvalue()
         if text.strip() or reasoning.strip():
             answer = self._reply.answer.read(text, len(text), math.inf)
-            self._add_notice(messages.unsaved(reasoning, answer))
+            self._add_notice(cards.unsaved(reasoning, answer))
             self._unsaved = self.last_seq, text
         self._reply, self._tools = StreamingReply(), RunningTools()
 
