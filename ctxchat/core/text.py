@@ -49,3 +49,9 @@ def listed(names: Sequence[str], most: int = 10) -> str:
     """The names with commas between them, and a count in place of those past `most`."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.00005:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"

@@ -160,13 +160,15 @@ async def test_the_catalog_has_windows_and_prices_despite_a_dead_server(server, 
 def test_cached_tokens_are_priced_at_their_own_rates():
     usage = Usage(input=100_000, cached=80_000, cache_written=10_000, output=1000, reasoning=400)
     dollars = (10_000 * 3 + 80_000 * 0.3 + 10_000 * 3.75 + 1000 * 15) / 1e6
-    assert prices.cost("anthropic/claude-sonnet-4-5", usage) == pytest.approx(dollars)
-    assert prices.cost("anthropic/no-such-model", usage) is None
+    assert sum(prices.cost("anthropic/claude-sonnet-4-5", usage).values()) == pytest.approx(dollars)
+    assert prices.cost("anthropic/no-such-model", usage) == {}
 
 
 @pytest.mark.parametrize("provider", setup.KEY_PROVIDERS)
 def test_every_default_model_has_a_price(provider):
-    assert prices.cost(f"{provider}/{PRESETS[provider].default_model}", Usage(1000, 10)) > 0
+    assert (
+        prices.cost(f"{provider}/{PRESETS[provider].default_model}", Usage(1000, 10))["input"] > 0
+    )
 
 
 def test_a_local_model_never_loads_the_price_table():
@@ -174,7 +176,7 @@ def test_a_local_model_never_loads_the_price_table():
         "import sys; from ctxchat.core.providers.models.prices import Usage, cost;"
         "print(cost('compatible/gpt-4o', Usage(9)), 'genai_prices' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"None", b"False"]
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"{}", b"False"]
 
 
 def test_the_doctor_reports_the_model_and_no_secret(server, monkeypatch, capsys):

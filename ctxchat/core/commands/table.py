@@ -132,6 +132,14 @@ async def _context(engine: Engine, _: UserInput) -> None:
         engine.events.emit(Reported(as_text(inspection), inspection))
 
 
+@command("cost", "", "Show what was spent, and what the next request costs", read_only=True)
+async def _cost(engine: Engine, _: UserInput) -> None:
+    from ctxchat.core.context.spending import as_table
+
+    costs = await engine.session.costs()
+    engine.events.emit(Reported(as_table(costs), costs))
+
+
 @command("budget", "[N|max|reset]", "Show or set how large requests may grow", read_only=True)
 async def _budget(engine: Engine, size: UserInput) -> None:
     from ctxchat.core.config.validation import tidy

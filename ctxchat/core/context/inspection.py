@@ -2,16 +2,15 @@
 
 from msgspec.structs import replace
 
-from ctxchat.core import entries as e
 from ctxchat.core.budget.counter import Method
 from ctxchat.core.budget.weights import WeightCache
 from ctxchat.core.context.model_client import SizedPrompt
 from ctxchat.core.context.notices import PART_NAMES, about
 from ctxchat.core.context.prompt import schema_text
 from ctxchat.core.context.segments import UNSENT
+from ctxchat.core.context.spending import Costs, FillPoint, Ledger, as_sentences
 from ctxchat.core.events import Budget, Category
 from ctxchat.core.messages import Value
-from ctxchat.core.store.session import StoredSession
 from ctxchat.core.text import one_line
 
 _METHODS: dict[Method, str] = {
@@ -40,14 +39,6 @@ class Row(Value, frozen=True):
     text: str
 
 
-class FillPoint(Value, frozen=True):
-    """The size of the request at one reply or compression."""
-
-    seq: int
-    tokens: int
-    compression: e.Outcome | None = None
-
-
 class Inspection(Value, frozen=True):
     """All that `/context` shows."""
 
@@ -55,16 +46,21 @@ class Inspection(Value, frozen=True):
     method: str
     rows: tuple[Row, ...]  # in the order in which they are sent
     history: tuple[FillPoint, ...]
+    costs: Costs
 
 
-def inspect(sized: SizedPrompt, weight_cache: WeightCache, session: StoredSession) -> Inspection:
-    """This reads the whole log, so it runs in a thread."""
+def inspect(
+    sized: SizedPrompt, weight_cache: WeightCache, ledger: Ledger, costs: Costs
+) -> Inspection:
+    """This reads the log, so it runs in a thread."""
     margin = sized.count.at_most - sized.count.tokens
     method = _METHODS[sized.count.method] + (
         f"; {margin:,} more tokens are allowed for, in case it is too low" if margin else ""
     )
     method += f". The window {_SOURCES[sized.limits.source]}."
-    return Inspection(sized.budget(), method, _rows(sized, weight_cache), _history(session))
+    return Inspection(
+        sized.budget(), method, _rows(sized, weight_cache), ledger.fill_history(), costs
+    )
 
 
 def as_text(inspection: Inspection) -> str:
@@ -79,6 +75,7 @@ def as_text(inspection: Inspection) -> str:
             f"({budget.tokens / budget.budget:.0%}). Window {budget.window:,}, "
             f"reserve {budget.reserve:,}{room}.",
             inspection.method,
+            as_sentences(inspection.costs),
             "",
             *(f"{tokens:>9,}  {PART_NAMES[part]}" for part, tokens in parts),
             "",
@@ -107,13 +104,3 @@ def _rows(sized: SizedPrompt, weight_cache: WeightCache) -> tuple[Row, ...]:
     rows += [Row(p.seq * (p.seq < UNSENT), p.part, p.label, 0, p.text) for p in segments]
     shares = sized.shares(weights)
     return tuple(replace(row, tokens=round(n)) for row, n in zip(rows, shares, strict=True))
-
-
-def _history(session: StoredSession) -> tuple[FillPoint, ...]:
-    points = []
-    for entry in (entry for page in session.pages() for entry in page):
-        if isinstance(entry, e.Compression):
-            points.append(FillPoint(entry.seq, entry.after, entry.state))
-        elif isinstance(entry, e.AssistantMessage) and entry.usage.input:
-            points.append(FillPoint(entry.seq, entry.usage.input))
-    return tuple(points)

@@ -12,15 +12,14 @@ from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient, SizedPrompt
 from ctxchat.core.context.segments import UNSENT
+from ctxchat.core.context.spending import Ledger
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import MessageQueue
 from ctxchat.core.engine.turn import TurnRunner
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import MeterMoved, StatusChanged
-from ctxchat.core.providers.models import prices
 from ctxchat.core.tasks import Signal
-from ctxchat.core.threads import in_thread
 from ctxchat.core.user_input import UserInput
 
 _REST = 0.08  # seconds between two readings, and longer after a slow one
@@ -92,11 +91,16 @@ class StatusLine:
     """Reports the model, the title, the plan and the cost whenever one of them changes."""
 
     def __init__(
-        self, journal: Journal, events: EventQueue, changes: Signal, connections: Connections
+        self,
+        journal: Journal,
+        events: EventQueue,
+        changes: Signal,
+        connections: Connections,
+        ledger: Ledger,
     ) -> None:
         self._journal, self._events, self._connections = journal, events, connections
         self._cost: float | None = None
-        self._priced_up_to = 0
+        self._ledger = ledger
         self._stale = changes.listen()
         self._shown: StatusChanged | None = None
 
@@ -104,19 +108,10 @@ class StatusLine:
         while True:
             self._stale.clear()
             self._show()
-            if self._connections.current and self._priced_up_to < self._journal.last_seq:
-                await in_thread(self._price_new_entries)
+            if self._connections.current:  # Loading the prices must not delay the start.
+                self._cost = (await self._ledger.spend()).total
                 self._show()
             await self._stale.wait()
-
-    def _price_new_entries(self) -> None:
-        """Each request is priced alone, since prices step up with the size of a prompt."""
-        for page in self._journal.stored.pages(self._priced_up_to):
-            for entry in page:
-                if isinstance(entry, e.AssistantMessage | e.Compression) and entry.usage.input:
-                    cost = prices.cost(entry.model, entry.usage)
-                    self._cost = self._cost if cost is None else (self._cost or 0) + cost
-            self._priced_up_to = page[-1].seq
 
     def _show(self) -> None:
         current = self._connections.current

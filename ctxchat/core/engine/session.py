@@ -20,6 +20,7 @@ from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import Connection, ModelClient
 from ctxchat.core.context.notices import about, budget_in_words, what_takes_the_space
 from ctxchat.core.context.prompt import schema_text
+from ctxchat.core.context.spending import Costs, Ledger
 from ctxchat.core.context.system_prompt import Briefing, system_prompt
 from ctxchat.core.engine import history
 from ctxchat.core.engine.connections import Connections
@@ -122,7 +123,8 @@ class Session:
         self._meter = Meter(
             journal, events, changes, settings, self._queue, self._turns, self._compressor
         )
-        self._status = StatusLine(journal, events, changes, connections)
+        self._ledger = Ledger(journal)
+        self._status = StatusLine(journal, events, changes, connections, self._ledger)
 
     @property
     def id(self) -> str:
@@ -381,7 +383,14 @@ class Session:
         await self.tools_ready()
         client = await self._chat_client()
         sized = await self._meter.read(client, with_draft=self._interactive)
-        return await in_thread(inspect, sized, client.assembler.weights, self.stored)
+        costs = await self._ledger.costs(client.model.id, sized)
+        return await in_thread(inspect, sized, client.assembler.weights, self._ledger, costs)
+
+    async def costs(self) -> Costs:
+        await self.tools_ready()
+        client = await self._chat_client()
+        sized = await self._meter.read(client, with_draft=False)
+        return await self._ledger.costs(client.model.id, sized)
 
     def set_budget(self, chosen: ChosenBudget | None) -> None:
         """It stays with the session. None goes back to the setting."""

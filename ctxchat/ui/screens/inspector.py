@@ -8,8 +8,8 @@ from textual.widget import Widget
 
 from ctxchat.core.chat import Chat
 from ctxchat.core.context import inspection
-from ctxchat.core.context.inspection import FillPoint
 from ctxchat.core.context.notices import PART_NAMES, about
+from ctxchat.core.context.spending import FillPoint, as_sentences
 from ctxchat.core.describe import describe
 from ctxchat.core.entries import Dropped, Pinned, Unpinned
 from ctxchat.core.errors import CtxchatError
@@ -140,6 +140,8 @@ class InspectorDialog(Dialog):
         rows = [_headline(budget, width), [("  ", ""), *meter.bar(budget, None, width - 4)]]
         rows += _legend(budget, width)
         rows += paragraph(found.method, "muted", width)
+        if found.costs.next_cold is not None or found.costs.spend.total is not None:
+            rows += paragraph(as_sentences(found.costs), "muted", width)
         if len(found.history) > 1:
             tall = self.app.size.height >= 32
             compressions = counted(sum(bool(p.compression) for p in found.history), "compression")

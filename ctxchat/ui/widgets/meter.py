@@ -4,6 +4,7 @@ from itertools import groupby
 from typing import get_args
 
 from ctxchat.core.events import Budget, Category, MeterMoved, StatusChanged
+from ctxchat.core.text import dollars
 from ctxchat.ui.widgets.lines import Lines, Piece, Row, fit, spread, width_of
 
 PARTS: tuple[Category, ...] = get_args(Category)
@@ -94,7 +95,3 @@ def figures(reading: MeterMoved) -> Row:
         (reading.breaker_open, " ▲ breaker open", "bold outcome-degraded"),
     )
     return row + [(text, style) for raised, text, style in flags if raised]
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"

@@ -3,14 +3,17 @@
 The first look-up for a hosted model imports the table, which takes about 0.2 s.
 """
 
+import time
 from datetime import UTC, datetime
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ctxchat.core.messages import Usage, Value
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
+
+Billed = Literal["input", "cache_read", "cache_write", "output"]
 
 _PRICED_AS = {"gemini": "google"} | {
     name: name
@@ -26,23 +29,32 @@ class Listing(Value, frozen=True):
     output: float | None = None
 
 
-def cost(model_id: str, usage: Usage) -> float | None:
-    if not (found := _find(model_id)):
-        return None
-    from genai_prices import Usage as Counts
+def billed(usage: Usage) -> dict[Billed, int]:
+    """The tokens that are charged at each rate."""
+    return {
+        "input": max(0, usage.input - usage.cached - usage.cache_written),
+        "cache_read": usage.cached,
+        "cache_write": usage.cache_written,
+        "output": usage.output,
+    }
 
-    provider, model = found
-    # The table wants cached tokens included in the input, as they are in `Usage`.
-    counts = Counts(
-        input_tokens=max(usage.input, usage.cached + usage.cache_written),
-        cache_read_tokens=usage.cached,
-        cache_write_tokens=usage.cache_written,
-        output_tokens=usage.output,
-    )
-    try:
-        return float(model.calc_price(counts, provider).total_price)
-    except ValueError:  # counts that make no sense, such as negative ones
-        return None
+
+def cost(model_id: str, usage: Usage, at: float = 0) -> dict[Billed, float]:
+    """What one request cost at that Unix time, or costs now. Empty if no price is known."""
+    if not (found := _find(model_id)):
+        return {}
+    when = at if 0 < at < time.time() else time.time()
+    rates = vars(found[1].get_prices(datetime.fromtimestamp(when, UTC)))
+
+    def rate(kind: Billed) -> float:
+        # Where the cache has no rate of its own, its tokens cost what other input does.
+        listed = next(
+            (r for name in (kind, "input") if (r := rates.get(f"{name}_mtok")) is not None), 0
+        )
+        passed = [tier.price for tier in getattr(listed, "tiers", ()) if usage.input > tier.start]
+        return float(passed[-1] if passed else getattr(listed, "base", listed))
+
+    return {kind: tokens * rate(kind) / 1e6 for kind, tokens in billed(usage).items()}
 
 
 def listing(model_id: str) -> Listing:
