@@ -112,10 +112,11 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     detail: str  # the exact command, a diff or the arguments
     language: str  # to highlight `detail` as: "bash", "diff", "json" or ""
     scope: str  # what allowing it for the session would cover; empty if that is not offered
+    rules: tuple[str, ...] = ()  # the scope as rules for `--allow`, if it can be saved
 
 
 class Decision(Value, frozen=True):
-    verdict: Literal["once", "session", "deny"]
+    verdict: Literal["once", "session", "always", "deny"]
     reason: str = ""
 
 

@@ -1,7 +1,7 @@
 """What the user and their project have written for the model: AGENTS.md files and skills.
 
 Both are only text. Nothing in them changes a setting or grants a permission, and a project's
-file is used only if it really lies in that project, since a link could lead to any private file.
+file is used only if it really lies in its folder, since a link could lead to any private file.
 """
 
 import os
@@ -63,6 +63,15 @@ def invoked_skill(given: UserInput, folder: Path) -> Skill | None:
     return next((skill for skill in skills if skill.name == name), None)
 
 
+def belongs_to_a_skill(path: Path, folder: Path) -> bool:
+    """Whether the model needs this file to follow a skill. Its links are resolved. Blocking."""
+    return any(
+        # A SKILL.md that is a link to some other file does not open that file's folder.
+        path.is_relative_to(own.parent if own.name.lower() == "skill.md" else own)
+        for own in (skill.path for skill in find_instructions(folder).skills)
+    )
+
+
 def skill_attachment(skill: Skill, given: UserInput, redactor: Redactor) -> Attachment:
     """The skill's instructions as they now stand, to go with the message that invoked it."""
     arguments = given.slice(len(skill.name) + 1).stripped()
@@ -87,8 +96,10 @@ def _from_the_root_down(folder: Path) -> list[Path]:
 
 def _instruction_files(project: list[Path], problems: list[str]) -> tuple[tuple[str, str], ...]:
     found: dict[Path, tuple[str, str]] = {}
-    for folder, root in [(paths.config_file().parent, None), *((f, project[0]) for f in project)]:
+    for folder, root in [(paths.config_file().parent, None), *((f, f) for f in project)]:
         for path in _named(folder, "agents.md", "claude.md"):
+            if Path(os.path.realpath(path)) in found:
+                break
             try:
                 real = _checked(path, root)
                 text = _read(real).strip()
@@ -98,7 +109,7 @@ def _instruction_files(project: list[Path], problems: list[str]) -> tuple[tuple[
             if text:
                 name = well_formed(Path(os.path.relpath(path, project[-1])).as_posix())
                 heading = f"Project instructions ({name})" if root else "The user's instructions"
-                found.setdefault(real, (heading, text))
+                found[real] = heading, text
                 break
     return tuple(found.values())
 
@@ -106,7 +117,7 @@ def _instruction_files(project: list[Path], problems: list[str]) -> tuple[tuple[
 def _skills(project: list[Path], problems: list[str]) -> tuple[Skill, ...]:
     """Of two skills with one name, the one that is nearer to the working folder wins."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises where there is none)
-    places: dict[Path, Path | None] = {f / ".agents/skills": project[0] for f in project[::-1]}
+    places: dict[Path, Path | None] = {f / ".agents/skills": f for f in project[::-1]}
     places |= {paths.config_file().parent / "skills": None, home / ".agents/skills": None}
     files = [
         (path, root)
@@ -164,7 +175,7 @@ def _checked(path: Path, root: Path | None) -> Path:
     if place.secret:
         raise UsageError(f"{path} may hold secrets.")
     if root and not place.inside:
-        raise UsageError(f"{path} is a link that leads out of the project.")
+        raise UsageError(f"{path} is a link that leads out of {root}.")
     return place.path
 
 

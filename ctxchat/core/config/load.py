@@ -1,8 +1,9 @@
 """Reads the settings file, lays the flags over it, and writes choices back to it."""
 
 import json
+import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.files.decoding import with_newlines
 from ctxchat.core.files.locking import FileLock
 from ctxchat.core.files.saving import save_file
+from ctxchat.core.text import well_formed
 
 LARGEST_FILE = 1024 * 1024
 
@@ -52,6 +54,34 @@ def remember(key: str, value: object) -> None:
 def remember_model(model: str, address: str = "") -> None:
     with _editing() as document:
         scoping.switch(document, model, address)
+
+
+def folder_rules(folder: Path) -> tuple[str, ...]:
+    """What the settings file now allows in that folder."""
+    saved = load_settings().folders
+    return tuple(rule for name in _names_for(folder, saved) for rule in saved[name].allow)
+
+
+def change_folder_rules(
+    folder: Path, add: Iterable[str] = (), remove: Collection[str] = ()
+) -> None:
+    import tomlkit
+
+    with _editing() as document:
+        kept = [rule for rule in (*folder_rules(folder), *add) if rule not in remove]
+        if validation.get(document, "folders") is None:
+            document["folders"] = tomlkit.table(is_super_table=True)
+        folders = validation.get(document, "folders")
+        for name in _names_for(folder, folders):
+            del folders[name]
+        if kept:
+            folders[well_formed(os.path.realpath(folder))] = {"allow": list(dict.fromkeys(kept))}
+
+
+def _names_for(folder: Path, names: Iterable[str]) -> list[str]:
+    """Links in a name are not followed, since whoever controls one could point it elsewhere."""
+    real = Path(os.path.realpath(folder))
+    return [name for name in names if Path(os.path.expanduser(name)) == real]  # noqa: PTH111
 
 
 @contextmanager

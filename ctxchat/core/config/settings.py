@@ -48,6 +48,12 @@ class ToolSettings(Section, frozen=True):
     shell_timeout: Seconds = 120
 
 
+class FolderSettings(Section, frozen=True):
+    """The rules that the user has saved for one working folder."""
+
+    allow: tuple[str, ...] = ()
+
+
 class ScreenSettings(Section, frozen=True):
     """The look of the app, and how it reads the keyboard."""
 
@@ -122,6 +128,7 @@ class Settings(Sampling, frozen=True):
     providers: dict[str, ProviderSettings] = {}
     models: dict[str, ModelSettings] = {}
     mcp: dict[str, McpSettings] = {}
+    folders: dict[str, FolderSettings] = {}
 
     def for_model(self, model_id: str) -> ModelSettings:
         """Its section goes by PROVIDER/NAME, or by the name alone."""

@@ -148,7 +148,8 @@ def _from_text(text: str, kind: Any) -> Any:
     if get_origin(kind) is tuple:
         if text.startswith("["):
             return tomllib.loads(f"items = {text}")["items"]
-        return [item.strip() for item in text.split(",") if item.strip()]
+        items = re.findall(r"(?:\([^()]*\)|[^,])+", text)  # A pattern may hold a comma.
+        return [item.strip() for item in items if item.strip()]
     if bool in (kind, *get_args(kind)):
         return _TRUTHS.get(text.lower(), text)
     text = text.lower().replace("_", "")

@@ -1,6 +1,7 @@
 """Runs a reply's tool calls, and logs one result for each."""
 
 import asyncio
+import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
@@ -16,7 +17,7 @@ from ctxchat.core.engine.message_queue import MessageQueue
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalClosed, ApprovalRequested, Decision, Event
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.text import well_formed
+from ctxchat.core.text import one_line, well_formed
 from ctxchat.core.threads import in_thread, uninterrupted
 from ctxchat.core.tools.contract import Offer, Output, SteeredError
 from ctxchat.core.tools.mcp.server import McpServers
@@ -98,9 +99,7 @@ class ToolRunner:
     async def approve(self, request: ApprovalRequested) -> Decision:
         self.check_not_steered()
         if not self._can_ask:
-            return Decision(
-                "deny", f"nobody is here to ask; --allow {request.call.name} permits it"
-            )
+            return Decision("deny", await self._how_to_allow(request))
         waiting = request, asyncio.get_running_loop().create_future()
         self._asking.append(waiting)
         self.emit(request)
@@ -144,6 +143,18 @@ class ToolRunner:
     @property
     def _limit(self) -> int:
         return truncation.result_limit(self._client().budget)
+
+    async def _how_to_allow(self, request: ApprovalRequested) -> str:
+        """The model is told the patterns too, as it may manage with those."""
+        tool = request.call.name
+        flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in request.rules)
+        reason = f"nobody is here to ask; --allow {tool} permits it"
+        if flags:
+            reason += f", and so does {flags}"
+        if patterns := ", ".join(await in_thread(self.toolbox.grants.patterns_for, tool)):
+            plain = " if used without $, ` or a redirection" * (tool == "shell")
+            reason += f". Already allowed{plain}: {one_line(patterns, 400)}"
+        return reason
 
     async def _log_result(self, call: ToolCall, output: Output) -> None:
         text, ref = await self._shortened(output.text)

@@ -1,15 +1,14 @@
-"""Asks the user before a call may act, and remembers what they allowed for the session."""
+"""What the user is asked before a call may act, and which uses of files need asking."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ctxchat.core.errors import UsageError
-from ctxchat.core.events import ApprovalRequested
 from ctxchat.core.files.places import Place, has_secret_name, locate
-from ctxchat.core.messages import ToolCall, Value
-from ctxchat.core.tools.contract import Host
+from ctxchat.core.messages import Value
+from ctxchat.core.tools.patterns import Target
 
 # Git runs what is written in its own folder, and the others instruct later sessions.
 _GUARDED_NAMES = frozenset({".git", ".agents", "agents.md", "claude.md", "skill.md"})
@@ -23,34 +22,13 @@ class Permit(Value, frozen=True):
     language: str
     scope: str  # in words, what a grant for the session covers
     subject: str = ""  # what else must be the same for that grant to apply
+    # If there are any, patterns are offered instead, and allow the call once each has a match.
+    targets: tuple[Target, ...] = ()
+    reads: Path | None = None  # set if all it does is read this file, which holds no secret
 
 
 class DeniedError(UsageError):
     """The user, or the absence of one, refused a call."""
-
-
-class Approvals:
-    """One session's grants. `allowed` says which tools the settings let run without asking."""
-
-    def __init__(self, host: Host, allowed: Callable[[str], bool]) -> None:
-        self._host = host
-        self._allowed = allowed
-        self._granted: set[tuple[str, str]] = set()
-
-    async def require(self, call: ToolCall, permit: Permit | None) -> None:
-        if permit is None or self._allowed(call.name):
-            return
-        grant = permit.scope, permit.subject
-        if grant in self._granted:
-            return
-        decision = await self._host.approve(
-            ApprovalRequested(call, permit.question, permit.detail, permit.language, permit.scope)
-        )
-        if decision.verdict == "session":
-            self._granted.add(grant)
-        if decision.verdict == "deny":
-            reason = decision.reason.strip() or "The user said no. Do not try another way round."
-            raise DeniedError(f"Denied, so nothing was done. {reason}")
 
 
 def caution(place: Place) -> str:
@@ -65,7 +43,8 @@ def permit_to_read(place: Place) -> Permit | None:
         return None
     covered = place.path if place.secret else place.path.parent
     scope = f"reading {place.name}" if place.secret else f"reading the files in {covered}"
-    return Permit(f"Read {place.name}{caution(place)}?", str(place.path), "", scope, str(covered))
+    question, reads = f"Read {place.name}{caution(place)}?", None if place.secret else place.path
+    return Permit(question, str(place.path), "", scope, str(covered), reads=reads)
 
 
 def permit_to_scan(place: Place, glob: str, regex: str) -> Permit | None:

@@ -1,9 +1,9 @@
 """The list of built-in tools, and the two that only pass a call on to the session."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from ctxchat.core.errors import UsageError
-from ctxchat.core.tools.arguments import Arguments, Count
+from ctxchat.core.tools.arguments import Arguments, Count, about
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.finding import LIST_FILES, SEARCH
 from ctxchat.core.tools.reading import READ_FILE
@@ -15,7 +15,7 @@ from ctxchat.core.tools.writing import EDIT_FILE, WRITE_FILE
 class UpdatePlan(Arguments, frozen=True):
     """The arguments of `update_plan`."""
 
-    plan: str
+    plan: Annotated[str, about("The whole list, as - [ ] and - [x] lines")]
 
 
 def _update_plan(wanted: UpdatePlan, context: Context) -> Step:

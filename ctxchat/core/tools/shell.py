@@ -20,6 +20,7 @@ from ctxchat.core.tools.arguments import Arguments, Filled, about
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.printed import Printed
 from ctxchat.core.tools.processes import Keys, Report, Supervised, supervised, within
+from ctxchat.core.tools.programs import targets_of
 from ctxchat.core.tools.tool import Context, Step, Tool
 
 MOST_PRINTED = 200_000_000  # bytes, after which a command counts as endless
@@ -58,7 +59,8 @@ class Shell(Arguments, frozen=True):
 
 def _prepare(wanted: Shell, context: Context) -> Step:
     line = wanted.command
-    permit = Permit("Run this command?", line, "bash", "this exact command", line)
+    targets = () if sys.platform == "win32" else targets_of(line)
+    permit = Permit("Run this command?", line, "bash", "this exact command", line, targets)
     return Step(partial(_perform, wanted, context), permit)
 
 
@@ -82,6 +84,7 @@ SHELL = Tool(
     Shell,
     _prepare,
     rank=5,
+    takes_patterns=True,
 )
 
 

@@ -24,6 +24,8 @@ class Context(Value, frozen=True):
     keys: Keys
     # A tool that is cancelled passes this what it had done by then, to become the call's result.
     interrupted: Callable[[Output], None]
+    # Asks again in the middle of a call, as at a redirect. It raises `DeniedError` at a no.
+    require: Callable[[Permit], Awaitable[None]]
 
 
 class Step(Value, frozen=True):
@@ -42,6 +44,7 @@ class Tool(Value, Generic[A], frozen=True):
     prepare: Callable[[A, Context], Step]  # runs in a thread, so it may read files, but never acts
     rank: int  # where room is short, the tools with the highest numbers are left out first
     read_only: bool = False  # it may run beside other such calls
+    takes_patterns: bool = False  # its permits have targets, so `NAME(PATTERN)` can allow a call
 
     @property
     def spec(self) -> ToolSpec:

@@ -17,7 +17,7 @@ from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import ToolCall, ToolSpec
 from ctxchat.core.text import one_line, well_formed
 from ctxchat.core.threads import in_thread, uninterrupted
-from ctxchat.core.tools.approvals import Approvals, DeniedError, Permit
+from ctxchat.core.tools.approvals import DeniedError, Permit
 from ctxchat.core.tools.arguments import parse_as, parse_object
 from ctxchat.core.tools.builtin import BUILT_IN
 from ctxchat.core.tools.contract import (
@@ -29,15 +29,18 @@ from ctxchat.core.tools.contract import (
     ToolCost,
     ToolState,
 )
+from ctxchat.core.tools.grants import Grants
 from ctxchat.core.tools.mcp.catalog import McpTool
 from ctxchat.core.tools.mcp.loading import LOADER, LoadTools, load
 from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.tools.offering import built_in_specs, make_offer
+from ctxchat.core.tools.patterns import pattern_words, split_rule
 from ctxchat.core.tools.processes import Keys
 from ctxchat.core.tools.shell import SHELL, Shell
 from ctxchat.core.tools.tool import Context, Step
 
 _READS = frozenset(name for name, tool in BUILT_IN.items() if tool.read_only)
+_TAKE_PATTERNS = [name for name, tool in BUILT_IN.items() if tool.takes_patterns]
 _SIDE_BY_SIDE = 6
 _STEERED = "Not run: the user sent a message first. Call again if it still applies."
 
@@ -49,12 +52,23 @@ def own_call(command: str) -> ToolCall:
 
 def allow_warnings(settings: Settings) -> list[str]:
     """A warning for each entry of `tools.allow` that can match nothing."""
-    known = ", ".join([*BUILT_IN, *settings.mcp])
-    return [
-        f"--allow {name} names no tool. Try {known}."
-        for name in settings.tools.allow
-        if name not in BUILT_IN and not any(server in name for server in settings.mcp)
-    ]
+    problems = ((rule, _rule_problem(rule, settings)) for rule in settings.tools.allow)
+    return [f"--allow {one_line(rule, 80)} {problem}" for rule, problem in problems if problem]
+
+
+def _rule_problem(rule: str, settings: Settings) -> str:
+    name, pattern = split_rule(rule)
+    if name not in BUILT_IN and not any(server in name for server in settings.mcp):
+        known = ", ".join([*BUILT_IN, *settings.mcp])
+        return f"names no tool. Try {known}, or a pattern such as shell(git log *)."
+    if pattern is None:
+        return ""
+    if name not in _TAKE_PATTERNS:
+        return f"allows nothing, as only {' and '.join(_TAKE_PATTERNS)} can have a pattern."
+    words = pattern_words(pattern)
+    if not words or {"&&", "||", "|", ";", ">"} & set(words):
+        return "allows nothing. A pattern is the words of one command, as in shell(git log *)."
+    return ""
 
 
 class Toolbox:
@@ -66,7 +80,7 @@ class Toolbox:
         self._servers = servers
         self._host = host
         self._keys = Keys(settings)
-        self._approvals = Approvals(host, self._is_allowed)
+        self.grants = Grants(host, folder, settings.tools.allow, self._names_of)
         self._one_at_a_time = asyncio.Lock()
         self._started: set[ToolCall] = set()
         self._interrupted: dict[ToolCall, Output] = {}  # what cancelled calls had done by then
@@ -79,7 +93,8 @@ class Toolbox:
         """Changes nothing, so any thread may call it for any model."""
         if not self._settings.tools.enabled:
             return Offer(terms)
-        return make_offer(terms, self._servers.tools, self._settings.tools.allow)
+        allowed = {split_rule(rule)[0] for rule in self._settings.tools.allow}
+        return make_offer(terms, self._servers.tools, allowed)
 
     def costs(self, terms: Terms, cost: Callable[[ToolSpec], int]) -> list[ToolCost]:
         """A row for each tool, and one for each server that has none to show."""
@@ -135,11 +150,10 @@ class Toolbox:
         except UsageError as error:
             return Output(str(error), "error")
 
-    def _is_allowed(self, name: str) -> bool:
-        servers = (tool.server for tool in self._servers.tools if tool.spec.name == name)
+    def _names_of(self, tool: str) -> set[str]:
+        servers = (each.server for each in self._servers.tools if each.spec.name == tool)
         # A server that is called "shell" must not be allowed along with the built-in tool.
-        names = {name, *(server for server in servers if server not in BUILT_IN)}
-        return not names.isdisjoint(self._settings.tools.allow)
+        return {tool, *(server for server in servers if server not in BUILT_IN)}
 
     async def _cancel(self, running: Collection[tuple[ToolCall, asyncio.Task[Output]]]) -> None:
         for call, task in running:
@@ -152,7 +166,7 @@ class Toolbox:
         try:
             async with self._one_at_a_time:  # Questions come in the order of the calls.
                 step = await in_thread(self._prepare, call, offer)
-                await self._approvals.require(call, step.permit)
+                await self.grants.require(call, step.permit)
             self._host.check_not_steered()
             self._started.add(call)
             self._host.emit(ToolStarted(call))
@@ -165,7 +179,14 @@ class Toolbox:
 
     def _context(self, call: ToolCall) -> Context:
         interrupted = partial(self._interrupted.__setitem__, call)
-        return Context(call, self._settings, self._folder, self._host, self._keys, interrupted)
+        require = partial(self._require, call)
+        return Context(
+            call, self._settings, self._folder, self._host, self._keys, interrupted, require
+        )
+
+    async def _require(self, call: ToolCall, permit: Permit) -> None:
+        async with self._one_at_a_time:
+            await self.grants.require(call, permit)
 
     def _prepare(self, call: ToolCall, offer: Offer) -> Step:
         if call.problem:

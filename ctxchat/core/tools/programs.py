@@ -1,0 +1,151 @@
+"""What is known of common programs: which pattern to offer, and what a `*` must not stand for.
+
+A pattern is offered only if the user can tell from it what will run. `pytest *` runs the tests,
+whereas `sudo *` or `python *` runs anything, so those are offered word for word.
+"""
+
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ctxchat.core.files.places import has_secret_name
+from ctxchat.core.tools.bash import plain_commands
+from ctxchat.core.tools.patterns import Target, Word
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Their arguments are files and options, not subcommands.
+_PLAIN = _names("""
+    pytest unittest mypy pyright black flake pylint isort jest vitest mocha tsc eslint prettier
+    rspec rubocop phpunit shellcheck ctest ls cat head tail wc grep egrep rg diff cmp file stat du
+    df tree pwd echo true false which basename dirname realpath cut tr nl sort jq seq sleep touch
+    mkdir ps uname whoami
+""")
+# Their first argument is a script, unless it is an option.
+_INTERPRETERS = _names("""
+    sh bash zsh dash ksh fish csh tcsh ash pwsh powershell python py pypy ipython node nodejs tsx
+    ts-node deno perl ruby php lua luajit rscript julia java tclsh osascript
+""")
+# What their arguments say is run, written, deleted or sent, whatever it is.
+_OPEN_ENDED = _names("""
+    sudo doas su pkexec runuser env xargs parallel nohup nice ionice setsid stdbuf timeout time
+    watch flock chroot unshare nsenter taskset chrt strace ltrace gdb lldb perf valgrind script
+    expect screen tmux at crontab busybox toybox systemd-run systemctl xvfb-run entr hyperfine npx
+    pnpx bunx uvx pipx nix nix-shell wsl cmd open xdg-open ssh scp sftp rsync curl wget nc ncat
+    socat telnet awk gawk mawk sed find fd tar zip unzip vi vim nvim ex ed emacs nano less more man
+    sqlite psql mysql redis-cli gcc cc g++ clang rm rmdir mv cp dd ln tee install chmod chown
+    truncate shred patch kill pkill killall apt apt-get dpkg dnf yum brew
+    . source eval exec command builtin alias unalias cd pushd popd set shopt unset trap hash enable
+    read mapfile readarray let printf test [ wait getopts compgen complete bind fc jobs umask ulimit
+    export declare typeset local readonly runpy timeit pdb cprofile profile trace code
+""")
+# Their first argument is a subcommand, which must come first for a pattern to be offered.
+_WITH_SUBCOMMANDS = _names("""
+    git npm pnpm yarn bun uv pip poetry pdm hatch pipenv conda mamba cargo go dotnet docker podman
+    kubectl helm make just cmake gradle mvn gh aws gcloud az terraform bundle gem composer tox
+""")
+_RUNS_PACKAGES = _names("uv poetry pdm hatch pipenv npm pnpm yarn bun bundle coverage")
+_OPEN_ENDED_SUBCOMMANDS = _names("""
+    run exec x dlx eval shell ssh tool install i add create init config env compose container
+    api alias extension apply delete rm destroy publish push
+""")
+_GIT_SUBCOMMANDS = _names("""
+    status log diff show blame grep add commit ls-files ls-tree rev-parse rev-list shortlog describe
+""")
+# Options by which a program runs another, or writes to a file of the caller's choice.
+_RISKY_OPTIONS = {
+    "git": r"--(?:out|ext-|upload-|receive-|exec|open-|config).*|-c|-[a-zA-Z]*O.*",
+    "find": r"-(?:exec|ok)(?:dir)?|-delete|-f(?:print.*|ls)",
+    "fd": r"-[a-zA-Z]*[xX].*|--exec.*",
+    "rg": r"--(?:pre|hostname-bin)(?:=.*)?",
+    "sort": r"-[a-zA-Z]*o.*|--(?:o|co).*",
+    "tree": r"-[a-zA-Z]*o.*",
+    "make": r"-[a-zA-Z]*[Ef].*|--(?:ev|f|m).*|[^-].*=.*",
+    "go": r"--?(?:exec|toolexec|vettool|ldflags).*",
+    "cargo": r"--config.*|-Z.*",
+    "npm": r"--(?:scr|node-o).*",
+    "pytest": r"--basetemp.*",
+    "printf": r"-v.*",
+    "test": r"-v",
+}
+_SUBCOMMAND = re.compile(r"[a-z][a-z0-9:_-]*")
+
+
+def targets_of(line: str) -> tuple[Target, ...]:
+    """One for each command in the line. There are none if no pattern may allow the line."""
+    return tuple(_target(_with_risks(words)) for words in plain_commands(line))
+
+
+def _with_risks(words: Sequence[Word]) -> tuple[Word, ...]:
+    # The program may be any of the words, as it is in `uv run pytest`.
+    programs = _RISKY_OPTIONS.keys() & {_program(word.text) for word in words}
+    options = re.compile("|".join(_RISKY_OPTIONS[name] for name in sorted(programs)), re.DOTALL)
+
+    def is_risky(word: Word) -> bool:
+        could_be_any_option = word.expands and word.text[0] in "-*?["
+        if programs and (could_be_any_option or options.fullmatch(word.text)):
+            return True
+        return has_secret_name(re.split("[=:]", word.text)[-1].rstrip("*"))
+
+    return tuple(replace(word, risky=is_risky(word)) for word in words)
+
+
+def _target(words: tuple[Word, ...]) -> Target:
+    texts = [word.text for word in words]
+    fixed = _fixed_words(texts)
+    if not fixed or any(word.risky for word in words[fixed:]):
+        fixed, ending = len(texts), ""
+    else:
+        ending = " *"
+    if any("*" in text or not text.isprintable() for text in texts[:fixed]):
+        return Target(words)
+    return Target(words, " ".join(map(_quoted, texts[:fixed])) + ending)
+
+
+def _fixed_words(words: Sequence[str], depth: int = 0) -> int:
+    """How many words say what runs, so that any others may follow them. 0 if all of them do."""
+    if not words or words[0].startswith("-") or depth > 4:
+        return 0
+
+    def then_a_command(skipped: int) -> int:
+        inner = _fixed_words(words[skipped:], depth + 1)
+        return inner and inner + skipped
+
+    program, first, second = _program(words[0]), *[*words[1:3], "", ""][:2]
+    if program in ("python", "py") and first == "-m":
+        return then_a_command(2)
+    if program in _INTERPRETERS:
+        return 2 * bool(re.fullmatch(r"(?!-|/dev/|/proc/)[\w./-]+\.[a-z]{1,4}", first))
+    if program == "npx" and _program(first) in _PLAIN:
+        return 2
+    if program == "timeout" and first.isdigit():
+        return then_a_command(2)
+    if program in _RUNS_PACKAGES and first in ("run", "exec"):
+        is_own_script = first == "run" and program in ("npm", "pnpm", "yarn")
+        return 3 if is_own_script and _SUBCOMMAND.fullmatch(second) else then_a_command(2)
+    if program in _OPEN_ENDED or program in _PLAIN:
+        return int(program in _PLAIN)
+    if program == "git":
+        return 2 * (first in _GIT_SUBCOMMANDS)
+    if _SUBCOMMAND.fullmatch(first):
+        runs_more = _OPEN_ENDED_SUBCOMMANDS | _INTERPRETERS | _OPEN_ENDED - {"test"}
+        return 0 if _program(first) in runs_more else 2
+    # An unknown program that is given another, or a line of code, is likely to run it.
+    runs_another = any(" " in word or shutil.which(word) for word in words[1:20])
+    return int(not (program in _WITH_SUBCOMMANDS or runs_another))
+
+
+def _program(word: str) -> str:
+    """Without its folder and its version, so that /usr/bin/python3.12 is python."""
+    name = word.rpartition("/")[2].lower().removesuffix(".exe")
+    return name.rstrip("0123456789.-") or name
+
+
+def _quoted(text: str) -> str:
+    return text if re.fullmatch(r"[^\s'\"\\()]+", text) else shlex.quote(text)
