@@ -12,7 +12,7 @@ CLOSING_TAG = "</think>"
 _FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 # A tag that a sentence speaks of follows a word and a space, or a sign that opens a quotation.
-_LEADS_TO_A_MENTION = re.compile(r"(?:[\w,:] |[(\[“‘「])\Z|(?:\A|\s)['\"*]+\Z")
+_LEADS_TO_A_MENTION = re.compile(r"(?:[\w,:] |[(\[“‘「])\Z|(?:\A|[\s(\[=])['\"*]+\Z")
 _CALL_MARKUP = re.compile(
     r"<\W{0,2}(?:\w+:)?(?:tool.?calls?|function|invoke|python_tag|DSML)|<｜tool|\[TOOL_CALLS\]"
     r"|\[TOOL_REQUEST\]|\bto=functions\.",
