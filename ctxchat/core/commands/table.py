@@ -280,6 +280,33 @@ async def _clear(engine: Engine, _: UserInput) -> None:
     await engine.clear()
 
 
+@command("approvals", "", "List what runs without asking", read_only=True)
+async def _approvals(engine: Engine, _: UserInput) -> None:
+    grants = await in_thread(engine.session.grants.listed)
+    sources = {"session": "this session", "folder": "this folder", "settings": "tools.allow"}
+    lines = [
+        f"{n:>2}  {sources[g.source]:<14}{one_line(g.text, 300)}" for n, g in enumerate(grants, 1)
+    ]
+    hint = ["/approvals revoke N takes one back."] if grants else []
+    _print(engine, lines + hint, grants, "Nothing has been allowed to run without asking.")
+
+
+@command("approvals revoke", "N|RULE|all", "Take back a grant, so that it asks again")
+async def _approvals_revoke(engine: Engine, which: UserInput) -> None:
+    grants = await in_thread(engine.session.grants.listed)
+    chosen = [
+        grant
+        for number, grant in enumerate(grants, 1)
+        if which.text in (str(number), grant.text)
+        or grant.text.endswith(f"({which.text})")
+        or (which.text.lower() == "all" and grant.source != "settings")
+    ]
+    if not chosen:
+        raise UsageError(f"There is no grant “{one_line(which.text, 60)}”. /approvals lists them.")
+    await engine.session.grants.revoke(chosen)
+    engine.events.notice(f"Revoked: {one_line(', '.join(grant.text for grant in chosen), 300)}")
+
+
 @command("session", "", "Pick or search sessions", read_only=True)
 async def _session(engine: Engine, _: UserInput) -> None:
     if not _opened(engine, "sessions"):

@@ -38,6 +38,7 @@ from ctxchat.core.store.session import StoredSession
 from ctxchat.core.tasks import Signal, Tasks
 from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.contract import ToolCost
+from ctxchat.core.tools.grants import Grants
 from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.user_input import UserInput
 
@@ -363,6 +364,10 @@ class Session:
         terms = await in_thread(client.assembler.tool_terms, self._journal.view, client.model)
         costs = self._tools.toolbox.costs
         return await in_thread(costs, terms, lambda spec: client.cost(schema_text(spec)))
+
+    @property
+    def grants(self) -> Grants:
+        return self._tools.toolbox.grants
 
     async def switch_tools(self, names: set[str], *, on: bool) -> None:
         known = {name for cost in await self.tool_costs() for name in (cost.name, cost.server)}
