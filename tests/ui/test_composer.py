@@ -137,7 +137,7 @@ async def test_a_message_may_start_with_a_path(start, mock):
 async def test_enter_runs_what_was_typed_or_chosen(start, keys, command):
     async with start() as user:
         submitted = []
-        user.chat.submit = submitted.append
+        user.chat.submit = lambda given, **_: submitted.append(given)
         await user.type(keys)
         assert [given.text for given in submitted] == [command]
 
@@ -152,7 +152,7 @@ async def test_an_abbreviation_only_completes_a_command_that_changes_something(
 ):
     async with start() as user:
         submitted = []
-        user.chat.submit = submitted.append
+        user.chat.submit = lambda given, **_: submitted.append(given)
         await user.type(opening)
         await user.send(typed)
         await user.until(lambda: user.draft == completed)

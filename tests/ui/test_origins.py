@@ -82,7 +82,7 @@ async def test_origins_come_back_from_the_log_the_queue_and_a_saved_draft(start,
         await user.press("up")
         assert composer.input == expected
         await user.type("\r\x1b[A\r")
-        await user.sees("Queued")
+        await user.sees("Steering")
         await user.press("up")
         assert composer.input == expected
         await user.type("\r")

@@ -307,3 +307,24 @@ async def test_sending_with_no_model_opens_the_chooser_again_and_keeps_the_messa
         assert "no model yet" not in user.screen
         await user.type("\r")
         await user.sees("Fine.")
+
+
+async def test_skills_are_in_the_menu_the_palette_and_the_help(start, mock, folder):
+    (skill := folder / ".agents/skills/review/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text("---\nname: review\ndescription: Look [/] for bugs\n---\nCheck every line.")
+    async with start(size=(80, 70)) as user:
+        for opening in ("f1", "ctrl+p"):
+            await user.press(opening)
+            await user.sees("/review", "Look [/] for bugs")
+            await user.press("escape")
+        await user.type("/revi\tthe parser\r")
+        await user.sees("Fine.")
+        assert "Check every line." in mock.requests[0].messages[-1].text
+
+
+async def test_the_meter_and_the_inspector_show_the_budget_beside_the_window(start, mock):
+    mock.window = 1_000_000
+    async with start(budget=50_000) as user:
+        await user.sees("/ 50,000 · window 1,000,000", "mock")
+        await user.send("/context")
+        await user.sees("of 50,000 tokens", "window 1,000,000 · kept")

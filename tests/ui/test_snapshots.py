@@ -85,5 +85,5 @@ async def test_the_meter(start, name, tokens, exact, flagged):
 METERS = {
     "exact": "██████████░░░░░░┃░░░╱╱╱ 50% 3,584 / 7,168" + "compatible/mock".rjust(37),
     "full": "████████████████┃███╱╱╱ 100% 7,168 / 7,168" + "compatible/mock".rjust(36),
-    "over": "█████████████┃██╱╱ 126% ~9,000 / 7,168 assumed ✗ over the limit ▲ breaker open",
+    "over": "████████┃█╱╱ 126% ~9,000 / 7,168 assumed ✗ over the limit ▲ breaker open  mock",
 }

@@ -172,7 +172,7 @@ async def test_nothing_typed_during_a_summary_is_lost(start, mock, status):
         await user.send("/compress")
         await user.until(lambda: summaries(mock))
         await user.type("one\rtwo\ra draft")
-        await user.sees("Queued two")
+        await user.sees("Steering two")
         hold.set()
         await user.chat.idle()
         sent = [seen.messages[-1].text for seen in mock.requests if seen.purpose == "chat"]

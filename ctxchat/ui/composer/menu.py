@@ -1,10 +1,10 @@
 """The menu that completes /commands and @paths."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from ctxchat.core.chat import Chat
 from ctxchat.core.commands.parse import ALIASES
 from ctxchat.core.commands.table import COMMANDS
 from ctxchat.core.threads import in_thread
@@ -34,12 +34,13 @@ class Completion(NamedTuple):
         return self.whole and (self.exact or self.read_only or chosen)
 
 
-def commands_for(typed: str) -> list[Completion]:
+def commands_for(typed: str, chat: Chat) -> list[Completion]:
     """Those that begin with it, an exact match first; failing that, those with such a word."""
     start = typed[1:].lower()
     name = ALIASES.get(start.strip(), start.strip())
-    found = [c for c in COMMANDS if f"{c.name} ".startswith(start) or c.name == name]
-    found = found or [command for command in COMMANDS if f" {start}" in command.name]
+    known = [*COMMANDS, *chat.skills]
+    found = [c for c in known if f"{c.name} ".startswith(start) or c.name == name]
+    found = found or [command for command in known if f" {start}" in command.name]
     return [
         Completion(
             typed,
@@ -74,9 +75,9 @@ def paint(completion: Completion, width: int) -> Row:
 class Menu(Choices[Completion]):
     """Lists the completions of what is typed before the cursor."""
 
-    def __init__(self, folder: Callable[[], Path]) -> None:
+    def __init__(self, chat: Chat) -> None:
         super().__init__(paint)
-        self._folder = folder
+        self._chat = chat
         self._typed = ""
         self._searching = False
 
@@ -89,7 +90,7 @@ class Menu(Choices[Completion]):
             return
         self._typed = typed
         if not mention:
-            self._list(commands_for(typed) if typed else [])
+            self._list(commands_for(typed, self._chat) if typed else [])
         elif not self._searching:
             self._searching = True
             self.run_worker(self._search())
@@ -99,7 +100,7 @@ class Menu(Choices[Completion]):
         searched = ""
         while self._typed != searched and self._typed.startswith("@"):
             searched = self._typed
-            found = await in_thread(paths_for, searched, self._folder())
+            found = await in_thread(paths_for, searched, self._chat.folder)
             if searched == self._typed:
                 self._list(found)
         self._searching = False

@@ -148,14 +148,14 @@ class InspectorDialog(Dialog):
             rows += [[]] * tall + [
                 [("  Fill over the session", "bold"), (f" {compressions}", "muted")]
             ]
-            rows += chart(found.history, budget.room, width - 2, 5 if tall else 2)
+            rows += chart(found.history, budget.budget, width - 2, 5 if tall else 2)
         order = "largest first" if self._largest_first else "in request order"
         return [*rows, [], [("    Tokens", "bold"), (f" {order}", "muted")]]
 
 
 def _headline(budget: Budget, width: int) -> Row:
-    size = f"  {about(budget, budget.tokens)} of {budget.room:,} tokens"
-    limits = f"window {budget.window:,} · reserved for the reply {budget.reserve:,}  "
+    size = f"  {about(budget, budget.tokens)} of {budget.budget:,} tokens"
+    limits = f"window {budget.window:,} · kept for the reply {budget.reserve:,}  "
     return spread([(size, "bold")], [(limits, "muted")], width)
 
 
@@ -169,14 +169,14 @@ def _legend(budget: Budget, width: int) -> list[Row]:
     return rows
 
 
-def chart(points: Sequence[FillPoint], room: int, width: int, height: int) -> list[Row]:
+def chart(points: Sequence[FillPoint], budget: int, width: int, height: int) -> list[Row]:
     """The fill over the session, with each compression marked beneath it."""
     groups = _columns(points, max(1, width - AXIS_CELLS))
-    top = max(1, room, *(point.tokens for point in points))
+    top = max(1, budget, *(point.tokens for point in points))
     eighths = [max(1, round(max(p.tokens for p in g) / top * height * 8)) for g in groups]
     rows: list[Row] = []
     for level in reversed(range(height)):
-        label = f"{top / max(1, room):.0%}" if level == height - 1 else "" if level else "0%"
+        label = f"{top / max(1, budget):.0%}" if level == height - 1 else "" if level else "0%"
         bars = "".join(BLOCKS[max(0, min(8, tall - level * 8))] for tall in eighths)
         rows.append([(f"{label:>5} ", "muted"), ("│", "faint"), (bars, "part-messages")])
     marks: Row = [(" " * (AXIS_CELLS - 1) + "└", "faint")]

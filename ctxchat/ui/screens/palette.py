@@ -20,7 +20,7 @@ class PaletteDialog(Dialog):
         self._composer = composer
         self._search = Field("Search the commands")
         self._list: Choices[Completion] = Choices(paint, "No command matches.")
-        self._list.items, self.moving = commands_for("/"), self._list
+        self._list.items, self.moving = commands_for("/", chat), self._list
         self._searched = ""
 
     def contents(self) -> Iterable[Widget]:
@@ -30,8 +30,9 @@ class PaletteDialog(Dialog):
         typed = self._search.value.strip().lower().removeprefix("/")
         if typed != self._searched:
             self._searched = typed
-            named = commands_for(f"/{typed}")
-            others = [c for c in commands_for("/") if c.text not in {n.text for n in named}]
+            named = commands_for(f"/{typed}", self.chat)
+            every = commands_for("/", self.chat)
+            others = [c for c in every if c.text not in {n.text for n in named}]
             words = typed.split()
             described = [
                 c for c in others if all(w in f"{c.label} {c.summary}".lower() for w in words)

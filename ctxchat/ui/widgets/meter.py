@@ -1,4 +1,4 @@
-"""The meter: the size of the next request against the room there is, and the model and cost."""
+"""The meter: the size of the next request against its budget, and the model and cost."""
 
 from itertools import groupby
 from typing import get_args
@@ -9,6 +9,7 @@ from ctxchat.ui.widgets.lines import Lines, Piece, Row, fit, spread, width_of
 
 PARTS: tuple[Category, ...] = get_args(Category)
 USED, FREE, RESERVED, TRIGGER = "█", "░", "╱", "┃"
+SHORTEST_BAR = 8  # cells
 PAUSE = 0.2  # seconds between paints while the figure keeps moving
 
 
@@ -37,23 +38,29 @@ class Meter(Lines):
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Row]:
-        cells = max(8, min(48, width * 3 // 10))
+        cells = max(SHORTEST_BAR, min(48, width * 3 // 10))
+        cost = f" · {dollars(self.status.cost)}" if self.status.cost is not None else ""
+        name = self.status.model or "no model"
         if self.reading is None:
             left = [(FREE * cells, "faint")]
         else:
             words = figures(self.reading)
-            cells = max(8, min(cells, width - width_of(words)))
+            spare = width - width_of(words)
+            beside_the_model = spare - len(name.rpartition("/")[2] + cost) - 2
+            cells = max(SHORTEST_BAR, min(cells, beside_the_model))
             left = bar(self.reading.budget, self.reading.trigger, cells) + words
-        cost = f" · {dollars(self.status.cost)}" if self.status.cost is not None else ""
         space = width - width_of(left) - len(cost) - 2
-        name = self.status.model or "no model"
         name = name if len(name) <= space else name.rpartition("/")[2]
         return [spread(left, [(fit(name, space) + cost, "muted")] if space > 3 else [], width)]
 
 
 def bar(budget: Budget, trigger: float | None, width: int) -> Row:
-    """The parts, then what is free with the trigger marked, then the reserve."""
+    """The parts, then what is free with the trigger marked, then the reserve.
+
+    Under a working budget the bar ends with that budget, and the reserve lies far beyond it.
+    """
     reserved = min(width // 2, max(1, round(width * budget.reserve / budget.window)))
+    reserved = reserved if budget.budget == budget.room else 0
     room = width - reserved
     cells = _used(budget, room)
     cells += [(FREE, "faint")] * (room - len(cells))
@@ -68,7 +75,7 @@ def _used(budget: Budget, room: int) -> list[Piece]:
     total = sum(budget.parts.values())
     if not total:
         return []
-    filled = max(1, min(room, round(room * budget.tokens / max(1, budget.room))))
+    filled = max(1, min(room, round(room * budget.tokens / max(1, budget.budget))))
     cells: list[Piece] = []
     so_far = 0
     for part in PARTS:
@@ -81,17 +88,18 @@ def _used(budget: Budget, room: int) -> list[Piece]:
 
 def figures(reading: MeterMoved) -> Row:
     budget = reading.budget
-    fill = budget.tokens / max(1, budget.room)
+    fill, over = budget.tokens / max(1, budget.budget), budget.tokens > budget.room
     near = fill >= (reading.trigger or 0.8)
-    colour = "outcome-failed" if fill > 1 else "outcome-degraded" if near else ""
+    colour = "outcome-failed" if over else "outcome-degraded" if near else ""
     row = [
         (f" {fill:.0%}", f"bold {colour}"),
         (f" {'' if budget.exact else '~'}{budget.tokens:,}", colour),
-        (f" / {budget.room:,}", "muted"),
+        (f" / {budget.budget:,}", "muted"),
     ]
     flags = (
+        (budget.budget < budget.room, f" · window {budget.window:,}", "muted"),
         (reading.assumed, " assumed", "outcome-degraded"),
-        (fill > 1, " ✗ over the limit", "bold outcome-failed"),
+        (over, " ✗ over the limit", "bold outcome-failed"),
         (reading.breaker_open, " ▲ breaker open", "bold outcome-degraded"),
     )
     return row + [(text, style) for raised, text, style in flags if raised]
