@@ -71,7 +71,7 @@ async def test_groqs_free_plan_holds_a_long_conversation(tmp_path, counted):
         for turn in range(16):
             await talk.say(f"Hi. {filler.prose(400, turn)}")
     assert talk.outcomes == ["done"] * 16 and set(talk.states) == {"success"}
-    assert talk.notices.count("at most 8,000 tokens") == 1
+    assert talk.notices.count("Keeping to 8,000 tokens") == 1
     assert len(refused) == 1 if counted == 1 else len(refused) < 8
 
 
@@ -92,7 +92,7 @@ async def test_a_request_above_the_quota_is_compressed(tmp_path, refusal):
         await talk.load(conversation(40, 1000))
         await talk.say("And then?")
     assert talk.outcomes == ["done"] and talk.states == ["success"] and len(refused) == 1
-    assert "sets a limit" in talk.notices and "too long" not in talk.notices
+    assert "Keeping to" in talk.notices and "too long" not in talk.notices
 
 
 async def test_a_quota_that_is_only_used_up_is_waited_for(tmp_path):
@@ -153,7 +153,7 @@ async def test_screenshots_never_block_a_session(tmp_path, refusal):
             await talk.say(f"What is in {screenshot(talk, f'{turn}.png')} ?")
             assert talk.sent()[-1].messages[-1].images == 1
     assert talk.outcomes == ["done"] * 14 and "failed" not in talk.states
-    assert len(refused) == 1 and "sets a limit" in talk.notices
+    assert len(refused) == 1 and "Keeping to" in talk.notices
 
 
 async def test_one_image_above_the_ceiling_leaves_the_room_for_text(tmp_path):

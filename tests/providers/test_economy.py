@@ -58,6 +58,24 @@ async def test_a_summary_that_thought_its_cap_away_is_asked_for_with_less_effort
     assert talk.states == ["success"] and first.reserve > 16_000
 
 
+async def test_a_summary_that_timed_out_is_followed_by_one_with_less_effort(tmp_path):
+    chosen = {"effort": "high", "compress": {"timeout": 0.5}}
+    async with Talk(tmp_path, 32_000, settings=chosen) as talk:
+        await talk.load(conversation(30))
+        talk.summarise = in_turn(Answer(delay=60), Answer(SUMMARY))
+        await talk.say("/compress")
+        await talk.say("/compress")
+    assert [seen.body["reasoning_effort"] for seen in talk.sent("summary")] == ["high", "low"]
+
+
+async def test_a_model_that_only_summarises_reasons_little(tmp_path):
+    chosen = {"effort": "high", "compress": {"model": "small"}}
+    async with Talk(tmp_path, 32_000, settings=chosen) as talk:
+        await talk.load(conversation(10))
+        await talk.say("/compress")
+    assert [seen.body["reasoning_effort"] for seen in talk.sent("summary")] == ["low"]
+
+
 @pytest.mark.parametrize("dialect", ALL)
 async def test_the_cap_uses_what_the_window_has_left(tmp_path, dialect):
     talk = Talk(tmp_path, 4096, dialect=dialect)

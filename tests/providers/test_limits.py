@@ -10,7 +10,7 @@ from ctxchat.core.config.settings import ModelSettings, Settings
 from ctxchat.core.errors import ContextOverflowError, ProviderError, UsageError
 from ctxchat.core.events import Working
 from ctxchat.core.providers import availability
-from ctxchat.core.providers.models.table import look_up
+from ctxchat.core.providers.models.facts import look_up
 from tests.providers.talk import ask, reply, settings_for, until
 from tests.support.mock import Answer, Mock
 

@@ -18,7 +18,7 @@ from ctxchat.core.messages import Effort, Message, Replay, Request, Value
 from ctxchat.core.providers.dialects.base import Body, Target
 from ctxchat.core.providers.endpoints.address import root_of
 from ctxchat.core.providers.faults import Fault, any_of, first_number
-from ctxchat.core.providers.http.explain import quote, sentence
+from ctxchat.core.providers.http.explain import quote, reason_of, sentence
 from ctxchat.core.providers.models.ceilings import Size
 from ctxchat.core.providers.models.profile import Profile
 from ctxchat.core.providers.wire import encode
@@ -149,13 +149,14 @@ class Writer:
         )
         if not lowered:
             return None
+        reason = reason_of(fault, profile.endpoint)
         if lowered.is_news:
-            self._warn(f"{profile.endpoint.title} {lowered.words}")
+            self._warn(f"{lowered.words} {reason}")
         cap = min(request.max_output, profile.limits.cap_beside(draft.at_most))
         helps = lowered.bounds_the_cap and cap < request.max_output
         if helps and gate.fits(draft.at_most, cap, profile.limits):
             return draft.capped(cap)
-        raise CeilingError(f"{profile.endpoint.title} {lowered.words}")
+        raise CeilingError(reason)
 
     def _amendments(self, draft: Draft, fault: Fault) -> Iterator[Draft]:
         """The least change comes first. None is ever undone, so the retries end."""

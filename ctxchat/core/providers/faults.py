@@ -59,7 +59,7 @@ _NO_TOOLS = any_of(
 _NO_IMAGES = any_of(
     r"(not|n't) support (image|vision)|image inputs? (is|are) not supported|not a multimodal",
     r"unknown variant `image_url`|image_url is only supported|no endpoints .{0,20}support image",
-    r"content must be a string",
+    r"content must be a string|at most 0 image",
 )
 _BAD_TOOL = any_of(r"schema|function.?declarations|parameters|\.name\b")
 _TOOL_NAME = any_of(r"(?:function|tool) ['\"`]?([\w-]+)")

@@ -14,10 +14,9 @@ from ctxchat.core.providers.endpoints.endpoint import Endpoint, find_endpoint
 from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.models import discovery, limits_cache
 from ctxchat.core.providers.models.discovery import Found, Report
-from ctxchat.core.providers.models.facts import Chosen, Facts
+from ctxchat.core.providers.models.facts import Chosen, Facts, look_up
 from ctxchat.core.providers.models.listing import chats, entries, entry_for, facts_of
 from ctxchat.core.providers.models.profile import Profile
-from ctxchat.core.providers.models.table import look_up
 from ctxchat.core.providers.provider import Provider
 from ctxchat.core.threads import in_thread
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import partial
@@ -77,7 +78,10 @@ class Provider:
         self._retries, self._on_close = settings.retries, on_close
         self._writer = Writer(profile, settings.sampling_for(profile.id), self._warn)
         self._has_reasoned = False
-        self._summaries_overthink = False  # one spent its whole cap with the chat's effort
+        # A model that only writes the summaries has no cache of the chat to keep.
+        self._only_summarises = settings.compress.model not in ("", settings.model)
+        self._summary_seconds = settings.compress_for(profile.id).timeout
+        self._summaries_overthink = False  # the last one used up its cap or its time
         self._untagged: dict[Effort | None, bool] = {}  # its reasoning had no opening tag
         self._bad_calls = 0
 
@@ -115,6 +119,7 @@ class Provider:
         draft, attempt, begun = self._draft(admitted.request, admitted.at_most), 0, False
         summary = draft.request.purpose == "summary"
         retries = min(self._retries, _SUMMARY_RETRIES) if summary else self._retries
+        started = time.monotonic()
         while True:
             try:
                 async with aclosing(self._attempt(draft)) as events:
@@ -122,6 +127,10 @@ class Provider:
                         begun = begun or not isinstance(event, Working)
                         yield event
                 return
+            except asyncio.CancelledError:
+                slow = time.monotonic() - started > self._summary_seconds / 2
+                self._summaries_overthink |= summary and slow
+                raise
             except _AmendedError as amended:
                 draft = amended.draft
                 continue
@@ -149,8 +158,9 @@ class Provider:
     def _draft(self, request: Request, at_most: int) -> Draft:
         """A summary keeps the chat's effort, since another one would lose the prompt cache."""
         effort, profile = request.effort or self.effort, self._profile
-        nothing_cached = len(request.messages) == 1 or self._summaries_overthink
-        if request.purpose == "summary" and nothing_cached and self.reasons(effort):
+        nothing_cached = len(request.messages) == 1 or self._only_summarises
+        briefly = request.purpose == "summary" and (nothing_cached or self._summaries_overthink)
+        if briefly and self.reasons(effort):
             switches = profile.quirks.reasoning in ("template", "deepseek", "budget")
             effort = "none" if switches or profile.dialect.stops_reasoning else "low"
         return self._writer.draft(replace(request, effort=self._allowed(effort)), at_most)

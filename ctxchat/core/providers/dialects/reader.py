@@ -10,7 +10,7 @@ from ctxchat.core.config.settings import DialectName
 from ctxchat.core.events import ReasoningDelta, TextDelta, Working
 from ctxchat.core.messages import Replay, Reply, Stop, ToolCall, Usage
 from ctxchat.core.providers.dialects.framing import Frames
-from ctxchat.core.providers.dialects.text_buffer import TextBuffer
+from ctxchat.core.providers.plain_text import TextBuffer
 from ctxchat.core.providers.wire import MalformedError, storable
 from ctxchat.core.text import well_formed
 

@@ -76,9 +76,8 @@ class Lowered(Value, frozen=True):
 
     @property
     def words(self) -> str:
-        """Completes a sentence that opens with the provider's name."""
         amount = _WORDS[self.kind].format(self.most).replace(" 1 images", " 1 image")
-        return f"sets a limit, so for now there are at most {amount}. More is tried later."
+        return f"Keeping to {amount} for now."
 
 
 class Ceilings:

@@ -13,8 +13,7 @@ from ctxchat.core.providers.dialects.base import Dialect, Server
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
 from ctxchat.core.providers.models import limits_cache
 from ctxchat.core.providers.models.ceilings import Ceilings
-from ctxchat.core.providers.models.facts import Chosen, Facts, Learned, rank_limits
-from ctxchat.core.providers.models.table import look_up
+from ctxchat.core.providers.models.facts import Chosen, Facts, Learned, look_up, rank_limits
 
 _MISTRAL = re.compile("[sx]tral", re.IGNORECASE)  # its chat template checks ids, wherever it runs
 _SMALLEST_WINDOW = 256
