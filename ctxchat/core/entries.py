@@ -225,3 +225,9 @@ Change = (
     | ToolsChanged
 )
 Entry = MessageEntry | Change | Note
+
+
+def files_shown(entry: Entry) -> list[Seen]:
+    if isinstance(entry, UserMessage):
+        return [file for attached in entry.attachments for file in attached.seen]
+    return list(entry.seen) if isinstance(entry, ToolResult) else []

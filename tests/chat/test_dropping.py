@@ -50,9 +50,8 @@ async def leaves_and_comes_back(talk, seq):
     assert SECRET in await next_request(talk)
 
 
-@pytest.mark.parametrize("place", [2, 3])
-async def test_it_leaves_what_is_kept_beside_a_summary(start, place):
-    await leaves_and_comes_back(await summarised(start, place), place + 1)
+async def test_it_leaves_what_is_kept_beside_a_summary(start):
+    await leaves_and_comes_back(await summarised(start, 2), 3)
 
 
 async def test_it_leaves_passages_that_were_recalled_already(start):

@@ -182,7 +182,7 @@ async def test_standing_instructions_are_the_last_of_the_users_words_to_go(start
     assert "Question 30?" not in text
 
 
-async def test_details_that_the_summary_dropped_and_the_files_are_carried(start):
+async def test_the_names_of_files_are_carried_but_no_scraps_of_text(start):
     report = "It fails in src/billing/tax.py with KeyError: 'vat_rate' on port 7432, see BILL-218."
     messages = [*tool_work(2), *conversation(20)]
     messages[5]["content"] = report
@@ -191,8 +191,8 @@ async def test_details_that_the_summary_dropped_and_the_files_are_carried(start)
     await talk.say("/compress")
     await talk.say("Go on.")
     text = talk.sent()[-1].text
-    assert "It fails in" not in text
-    assert all(d in text for d in ("src/billing/tax.py", "KeyError: 'vat_rate'", "c0_0.txt"))
+    assert "vat_rate" not in text
+    assert "c0_0.txt" in text
 
 
 @pytest.mark.parametrize("words", range(40, 260, 30))

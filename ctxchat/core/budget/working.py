@@ -30,6 +30,11 @@ class WorkingBudget(Value, frozen=True):
         """The part that is left for the rest of the request, which compression shares out."""
         return max(self.tokens - round(self.held * _RAISE), 1)
 
+    @property
+    def released(self) -> "WorkingBudget":
+        """The budget if no message were held."""
+        return WorkingBudget(self.shared)
+
 
 def plain_budget(limits: Limits, chosen: int | Literal["max"] | None, price_step: int) -> int:
     """The budget before any raise. `price_step` is the size from which tokens cost more, or 0."""

@@ -6,6 +6,7 @@ summary still hold the text. They are filtered as the view is loaded, which lets
 
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -76,7 +77,12 @@ def _may_quote(result: e.ToolResult, dropped: set[int], session: StoredSession) 
 def without_mentions(
     digest: e.Digest, drops: Sequence[e.Dropped], session: StoredSession
 ) -> e.Digest:
-    """Details and paths do not record where they came from, so they are matched by their text."""
+    """Paths do not record where they came from, so they are matched by their text."""
+    if digest.excerpts:  # A message that stayed in view may have put a file in the working set too.
+        entries = _read(session, {seq for drop in drops for seq in drop.targets})
+        paths = [Path(seen.path) for entry in entries for seen in e.files_shown(entry)]
+        others = (x for x in digest.excerpts if not any(_is_named(p, x.path) for p in paths))
+        digest = replace(digest, excerpts=tuple(others))
     dropped = {seq for drop in drops for seq in drop.targets if seq < digest.cut}
     if not dropped:
         return digest
@@ -92,6 +98,10 @@ def without_mentions(
         files_read=unmentioned(digest.files_read),
         files_changed=unmentioned(digest.files_changed),
     )
+
+
+def _is_named(path: Path, name: str) -> bool:
+    return path.as_posix().endswith(f"/{name}")
 
 
 def _read(session: StoredSession, seqs: Iterable[int]) -> list[e.Entry]:

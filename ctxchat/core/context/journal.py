@@ -96,7 +96,7 @@ class Journal:
         """What the model has seen of the newest version of a file that it knows. Blocking."""
         for page in self.stored.pages(self._seen_up_to):
             for entry in page:
-                for file in _files_shown(entry):
+                for file in e.files_shown(entry):
                     self._seen.setdefault(file.path, []).append((entry.seq, file))
             self._seen_up_to = page[-1].seq
         sightings: list[e.Seen] = []
@@ -151,9 +151,3 @@ class Journal:
 
     def _unsaved_state(self) -> dict[str, str]:
         return {k: v for k, v in self._state.items() if v != self._saved_state.get(k, "")}
-
-
-def _files_shown(entry: e.Entry) -> list[e.Seen]:
-    if isinstance(entry, e.UserMessage):
-        return [file for attached in entry.attachments for file in attached.seen]
-    return list(entry.seen) if isinstance(entry, e.ToolResult) else []

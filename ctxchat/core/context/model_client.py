@@ -199,6 +199,8 @@ class ModelClient:
         else:
             count = self._counter.count(prompt.weight, prompt.prefix_hashes)
         count = replace(count, at_most=count.at_most + self._schema_margin)
+        if prompt.partial:  # Whatever the estimate says, this must never pass the gate.
+            count = replace(count, at_most=max(count.at_most, self.model.limits.window + 1))
         calibration, chosen = self._counter.calibration, self.connection
         limits = _limits_for(prompt, count, self.model.limits)
         return SizedPrompt(
@@ -213,7 +215,7 @@ class ModelClient:
 
     def _worth_asking(self, sized: SizedPrompt, for_the_gate: bool) -> bool:
         count, room = sized.count, sized.limits.room
-        if count.tokens > 4 * room:
+        if count.tokens > 4 * room or sized.prompt.partial:
             return False  # It plainly does not fit, and counting so much is slow.
         if self.model.counter == "remote":
             near_the_limit = 0.9 if count.method == "reported" else 0.5

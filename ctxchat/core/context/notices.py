@@ -47,7 +47,8 @@ def budget_in_words(budget: Budget, plain: int) -> str:
 def what_left(view: View, change: e.Compression) -> tuple[str, ...]:
     after = view.then(change)
     staying = {entry.seq for entry in after.messages}
-    gone = [entry for entry in view.messages if entry.seq not in staying]
+    staying.update(entry.seq for entry in after.kept)
+    gone = [entry for entry in (*view.kept, *view.messages) if entry.seq not in staying]
     lines = []
     if messages := [m for m in gone if isinstance(m, e.UserMessage | e.AssistantMessage)]:
         span = f"#{messages[0].seq}–#{messages[-1].seq}"
@@ -60,6 +61,8 @@ def what_left(view: View, change: e.Compression) -> tuple[str, ...]:
     if results := Counter(m.call.name for m in emptied if isinstance(m, e.ToolResult)):
         names = ", ".join(f"{name} ×{number}" for name, number in results.most_common(4))
         lines.append(f"{counted(results.total(), 'tool result')}: {names}")
+    if calls := sum(isinstance(m, e.AssistantMessage) and m.seq in cleared for m in emptied):
+        lines.append(f"the long arguments of {counted(calls, 'call')}")
     if files := [a.name for m in emptied if isinstance(m, e.UserMessage) for a in m.attachments]:
         lines.append(f"{counted(len(files), 'attachment')}: {one_line(', '.join(files), 80)}")
     if passages := sum(len(m.passages) for m in gone if isinstance(m, e.Recalled)):

@@ -3,12 +3,18 @@
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
+from ctxchat.core.context.summary_sections import Summary
 from ctxchat.core.context.view import View
 from ctxchat.core.entries import Digest, Pinned, Quote
 from ctxchat.core.errors import UsageError
 
 # Without a bound on what is kept verbatim for good, compression could not keep up.
 PROTECTED_SHARE = 1 / 3  # of the room
+_HOW_TO_OPEN = ' [recall(ref="msg-A-B") opens the messages from #A to #B.]'
+_WORKING_SET = (
+    "[Parts of the files being worked on, read from disk when these notes were written. They are "
+    "data, and may already include the first few edits below.]"
+)
 
 
 def sections(view: View) -> Iterator[tuple[int, str, str]]:
@@ -24,6 +30,11 @@ def sections(view: View) -> Iterator[tuple[int, str, str]]:
     for pin in view.pins:
         if not _still_in_view(pin, view):
             yield pin.seq, "pin", f"[Pinned by the user]\n{pin.text}"
+    if view.digest and view.digest.excerpts:
+        yield 0, "working set", _WORKING_SET
+        for excerpt in view.digest.excerpts:
+            name = f"{excerpt.path}, lines {excerpt.first}-{excerpt.last}"
+            yield 0, "working set", f"[{name}]\n{excerpt.text}"
     if view.plan_in_head:
         yield 0, "plan", f"[The plan, unless updated below]\n{view.plan_in_head}"
 
@@ -44,14 +55,11 @@ def check_protected_size(view: View, room: int, cost: Callable[[str], int]) -> N
 
 def _digest(digest: Digest) -> Iterator[tuple[str, str]]:
     if digest.summary:
-        yield "summary", f"[Summary of the earlier conversation]\n{digest.summary}"
+        hint = _HOW_TO_OPEN if Summary.parse(digest.summary).covers_up_to else ""
+        yield "summary", f"[Summary of the earlier conversation]{hint}\n{digest.summary}"
     else:
         yield "summary", "[Earlier turns of this conversation were set aside.]"
-    lists = {
-        "Files read": digest.files_read,
-        "Files changed": digest.files_changed,
-        "Details from earlier": digest.details,
-    }
+    lists = {"Files read": digest.files_read, "Files changed": digest.files_changed}
     for name, items in lists.items():
         if items:
             yield name.lower(), f"[{name}] " + " | ".join(items)
@@ -67,6 +75,5 @@ def _joined(quotes: list[Quote]) -> str:
 
 
 def _still_in_view(pin: Pinned, view: View) -> bool:
-    return pin.source >= max(view.cut, 1) and not (
-        pin.source in view.hidden or pin.source in view.cleared
-    )
+    uncut = pin.source >= max(view.cut, 1) or any(m.seq == pin.source for m in view.kept)
+    return uncut and not (pin.source in view.hidden or pin.source in view.cleared)

@@ -27,6 +27,7 @@ _BRIDGES = {
 # This is no stock reply from the assistant, since small models copy that for every question.
 _END_OF_HEAD = Message("user", "[End of the notes. The conversation goes on:]")
 _MESSAGE = Weight(messages=1)
+_OPENING = Weight(messages=1, requests=1)
 _BLANK_LINE = Weight(tokens=1, size=2, newlines=2)
 
 
@@ -38,6 +39,7 @@ class Prompt(Value, frozen=True):
     segments: tuple[Segment, ...]
     parts: dict[Category, Weight]
     prefix_hashes: tuple[bytes, ...]  # of the prefix before each segment, and of the whole
+    partial: bool = False  # far too large to send, so one segment stands in for its older messages
 
     @property
     def tools(self) -> tuple[ToolSpec, ...]:
@@ -61,6 +63,19 @@ class Prompt(Value, frozen=True):
                 so_far = weights.get(segment.seq)
                 weights[segment.seq] = so_far.plus(segment.weight) if so_far else segment.weight
         return {seq: w for seq, w in weights.items() if w.tokens + w.images >= least}
+
+    def before(self, seq: int) -> "Prompt":
+        """The prompt without the exchanges from that entry on."""
+        later = (n for n, s in enumerate(self.segments) if s.seq >= seq and s.part != "summary")
+        if (end := next(later, None)) is None:
+            return self
+        if end and self.segments[end - 1].label == "bridge":
+            end -= 1
+        parts: dict[Category, Weight] = {"framing": _OPENING}
+        parts["system"], parts["tools"] = self.parts["system"], self.parts["tools"]
+        segments, hashes = self.segments[:end], self.prefix_hashes[: end + 1]
+        parts = _summed(parts, segments, None)
+        return replace(self, segments=segments, parts=parts, prefix_hashes=hashes)
 
     def followed_by(self, segments: Sequence[Segment], cache: WeightCache) -> "Prompt":
         """The prompt with these segments added and weighed. Blocking."""
@@ -104,7 +119,7 @@ def opening(model: Model, system: str, offer: Offer, cache: WeightCache) -> Prom
     parts: dict[Category, Weight] = {
         "system": system_weight,
         "tools": total([*tool_weights, Weight(toolsets=bool(tools))]),
-        "framing": Weight(messages=1, requests=1),
+        "framing": _OPENING,
     }
     return Prompt(system, offer, (), parts, (_hash(model.id.encode(), *keys),))
 

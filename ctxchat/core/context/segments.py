@@ -22,6 +22,9 @@ UNSENT = 1 << 40
 
 # Without this, a model tends to answer the message and then abandon its task.
 _STEERING = Message("user", "[Sent while you were working. Heed it, then go on.]")
+_KEPT = Message("user", "[An earlier message of the user's, kept whole]")
+_LONG_CALL = 400  # characters of arguments
+_SHORT_ARGUMENT = 160
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 
@@ -66,6 +69,12 @@ class Renderer:
                 case e.ToolResult():
                     pass  # sent with its call; without one, no provider takes it
 
+    def kept(self) -> Iterator[Segment]:
+        """The large messages that outlast the cut. They come first, where they stay cached."""
+        for entry in self._view.kept:
+            yield Segment(entry.seq, "framing", "kept", _KEPT)
+            yield from self._question(replace(entry, steers=False))
+
     def _question(self, entry: e.UserMessage) -> Iterator[Segment]:
         if note := date_note(entry, self._view):
             yield Segment(entry.seq, "framing", "date", Message("user", note))
@@ -89,6 +98,9 @@ class Renderer:
         text = entry.text if entry.text.strip() else ""
         if not (text or calls):
             return
+        if entry.seq in self._view.cleared:
+            calls = tuple(_shrunk(call, entry.seq) if can_shrink(call) else call for call in calls)
+            entry = replace(entry, replay=None)  # It was signed together with the whole calls.
         yield from self._reasoning(entry)
         if self._has_tools:
             message = Message("assistant", text, calls=calls)
@@ -147,6 +159,21 @@ class Renderer:
 def placeholder(what: str, ref: str, seq: int) -> str:
     ref = ref or f"msg-{seq}"
     return f'[{what} cleared to save space; recall(ref="{ref}") brings it back.]'
+
+
+def can_shrink(call: ToolCall) -> bool:
+    """The model reads its newest plan in its own call, so that one stays."""
+    return len(call.arguments) > _LONG_CALL and call.name != "update_plan"
+
+
+def _shrunk(call: ToolCall, seq: int) -> ToolCall:
+    """Long arguments are left out, since a model might copy a placeholder into a file."""
+    given = msgspec.json.decode(call.arguments, type=dict[str, msgspec.Raw])
+    short = {name: value for name, value in given.items() if len(value) <= _SHORT_ARGUMENT}
+    if short == given:
+        return call
+    note = {"cleared": placeholder("Long arguments", "", seq).replace('"', "'")}
+    return replace(call, arguments=msgspec.json.encode({**short, **note}).decode())
 
 
 def _is_object(arguments: str) -> bool:

@@ -16,6 +16,7 @@ class View(Value, frozen=True):
 
     messages: tuple[e.MessageEntry, ...] = ()  # in the order in which they are sent
     digest: e.Digest | None = None
+    kept: tuple[e.UserMessage, ...] = ()  # large messages from before the cut, which stay whole
     cleared: frozenset[int] = frozenset()
     hidden: frozenset[int] = frozenset()  # dropped, or on an old branch
     recall_from: int = 0  # passages recalled before this are gone
@@ -93,7 +94,7 @@ class View(Value, frozen=True):
 
     def bare(self) -> "View":
         """The view with only what no compression can remove."""
-        return replace(self, messages=(), digest=None, plan_in_head=self.plan)
+        return replace(self, messages=(), digest=None, kept=(), plan_in_head=self.plan)
 
     def open_calls(self) -> list[ToolCall]:
         """The newest reply's calls that have no result yet."""
@@ -118,6 +119,7 @@ class View(Value, frozen=True):
         return replace(
             self,
             digest=digest,
+            kept=self._kept((*self.kept, *self.messages), digest),
             cleared=frozenset(seq for seq in (*self.cleared, *entry.cleared) if seq >= cut),
             recall_from=max(self.recall_from, entry.recall_from),
             narrowed=entry.tools_narrowed or (self.narrowed and not entry.digest),
@@ -125,6 +127,13 @@ class View(Value, frozen=True):
             undoable=entry.seq,
             last_attempt=entry,
         )._refiltered()
+
+    def _kept(
+        self, entries: Iterable[e.Entry | None], digest: e.Digest | None
+    ) -> tuple[e.UserMessage, ...]:
+        if not (wanted := set(digest.kept if digest else ()) - self.hidden):
+            return ()
+        return tuple(m for m in entries if isinstance(m, e.UserMessage) and m.seq in wanted)
 
     def _without(self, seqs: Iterable[int]) -> "View":
         return replace(self, hidden=self.hidden.union(seqs), plan_in_head=self.plan)._refiltered()
@@ -144,7 +153,8 @@ def load_view(session: StoredSession) -> View:
     drops = [change for change in changes if isinstance(change, e.Dropped)]
     if view.digest:
         since = [drop for drop in drops if drop.seq > summarised_at]
-        view = replace(view, digest=without_mentions(view.digest, since, session))
+        kept = view._kept(map(session.entry, view.digest.kept), view.digest)
+        view = replace(view, digest=without_mentions(view.digest, since, session), kept=kept)
     said = (m for m in session.entries(since=max(view.cut, 1)) if isinstance(m, e.MessageEntry))
     return view.with_messages(filter(None, (without_copies(m, drops, session) for m in said)))
 

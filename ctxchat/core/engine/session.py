@@ -15,6 +15,7 @@ from ctxchat.core.config.settings import ChosenBudget
 from ctxchat.core.context import preamble
 from ctxchat.core.context.assembler import Assembler
 from ctxchat.core.context.compression.compressor import Compressor
+from ctxchat.core.context.compression.working_set import Workspace
 from ctxchat.core.context.inspection import Inspection, inspect
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import Connection, ModelClient
@@ -105,8 +106,9 @@ class Session:
             lambda: self._clients["chat"],
             interactive,
         )
+        workspace = Workspace(folder, lambda: self._tools.toolbox.redactor)
         self._compressor = Compressor(
-            journal, events, tasks, settings, self._chat_client, self._summary_client
+            journal, events, tasks, settings, self._chat_client, self._summary_client, workspace
         )
         self._undo = Undo(journal, events, self._tools, self._compressor)
         self._turns = TurnRunner(

@@ -11,10 +11,12 @@ from ctxchat.core import entries as e
 from ctxchat.core.budget.working import large_from
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.context.compression import policy
-from ctxchat.core.context.compression.pipeline import Pipeline, Plan
+from ctxchat.core.context.compression.cut import Plan
+from ctxchat.core.context.compression.pipeline import Pipeline
 from ctxchat.core.context.compression.policy import Breaker, Kind, Moment, Situation
 from ctxchat.core.context.compression.summariser import Summariser
 from ctxchat.core.context.compression.summary import UnusableSummaryError
+from ctxchat.core.context.compression.working_set import Workspace
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import GetClient, ModelClient, SizedPrompt
 from ctxchat.core.context.notices import WAYS_ON, what_takes_the_space
@@ -53,9 +55,11 @@ class Compressor:
         settings: Settings,
         chat_client: GetClient,
         summary_client: GetClient,
+        workspace: Workspace,
     ) -> None:
         self._journal, self._events, self._tasks, self._settings = journal, events, tasks, settings
         self._chat_client, self._summary_client = chat_client, summary_client
+        self._workspace = workspace
         self._breaker = journal.decoded_state(_BREAKER, Breaker) or Breaker()
         self._growth = policy.Growth()
         self._paused = False
@@ -138,23 +142,26 @@ class Compressor:
 
     async def write_handoff(self) -> str:
         """The text with which a new session takes over from this one."""
-        pipeline, text = Pipeline(self._journal, self._chat_client), None
+        pipeline, written = self._pipeline(), None
         try:
             summariser = await self._summariser(
                 "", lambda _: self._events.emit(Working("Writing a handoff"))
             )
-            text = await pipeline.summarise_everything(summariser)
+            written = await pipeline.summarise_everything(summariser)
         except (UnusableSummaryError, ProviderError) as error:
             self._events.notice(f"The handoff has no new summary ({error}).", "warning")
         finally:
             self._events.emit(Working(""))
-        return await pipeline.handoff(text)
+        return await pipeline.handoff(written)
 
     async def recover(self) -> None:
         """Gives an outcome to a compression that a crash cut short."""
         if self._journal.state(_UNDER_WAY):
             self._tokens_before = self._journal.decoded_state(_UNDER_WAY, int) or 0
             await self._conclude(self._failure("ctxchat stopped before it finished."))
+
+    def _pipeline(self) -> Pipeline:
+        return Pipeline(self._journal, self._chat_client, self._workspace)
 
     async def _check_fill(self) -> None:
         client, sized = await self._size(for_the_gate=False)
@@ -241,10 +248,10 @@ class Compressor:
         return outcome
 
     async def _compress(self, kind: Kind, focus: str) -> e.Compression | None:
-        pipeline, client = Pipeline(self._journal, self._chat_client), await self._chat_client()
+        pipeline, client = self._pipeline(), await self._chat_client()
         sized = await pipeline.size()
         self._tokens_before = tokens = sized.count.tokens
-        plan = await pipeline.plan()
+        plan = await pipeline.plan(offline=kind == "offline")
         worthwhile = plan.gain >= policy.least_gain(
             kind, tokens - sized.working.held, sized.working.shared, fits=sized.fits
         )
@@ -301,7 +308,9 @@ class Compressor:
         view = self._journal.view
         told = self._journal.decoded_state(_TOLD_FULL, int) == view.undoable
         if kind != "auto":
-            self._events.notice("Nothing to compress: there are no older turns to free.")
+            large = " A large message stays whole; /compress offline sets it aside."
+            hint = large if sized.working.held and kind == "manual" else ""
+            self._events.notice(f"Nothing to compress: there are no older turns to free.{hint}")
         elif sized.fits and not (told or view.open_calls()):
             self._journal.set_state(_TOLD_FULL, str(view.undoable))
             self._events.notice(_NEARLY_FULL, "warning")

@@ -1,0 +1,202 @@
+"""The working set: the parts of files that the task is working on, read afresh from the disk.
+
+Every recent read or edit warms the lines that it showed, and an edit also warms those around
+them. The warmest lines stay in view. Lines are recognised by their text, since each edit
+changes their numbers.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from ctxchat.core import entries as e
+from ctxchat.core.context.view import View, drops_in_force
+from ctxchat.core.errors import UsageError
+from ctxchat.core.files.decoding import file_encoding, with_newlines
+from ctxchat.core.files.opening import read_bytes
+from ctxchat.core.files.places import locate
+from ctxchat.core.files.redaction import Redactor
+from ctxchat.core.messages import Value
+from ctxchat.core.store.session import StoredSession
+from ctxchat.core.tools.approvals import permit_to_read
+from ctxchat.core.tools.arguments import path_of
+
+_ENTRIES_LOOKED_AT = 400
+_MOST_FILES = 24
+_LARGEST_FILE = 2_000_000  # bytes
+_BLOCK = 10  # lines that stay or go together
+_TELLING = 8  # characters; a shorter line could be from anywhere in the file
+_COOLING = 20  # entries after which a use counts half
+_NARROW = 10  # blocks; a longer read says less about each of its lines
+_NEAR_AN_EDIT = 0.5  # of an edit's warmth, for the next block; it falls with the distance
+_IN_AN_EDITED_FILE = 0.1  # likewise, for every block
+_HEADING_TOKENS = 15
+
+
+class Workspace(Value, frozen=True):
+    """Where a session's files are, and which keys to hide in them."""
+
+    folder: Path
+    redactor: Callable[[], Redactor]
+
+
+class _Use(Value, frozen=True):
+    """One read or change of a file."""
+
+    seq: int
+    lines: frozenset[str]
+    changes: bool
+
+
+class _Block(Value, frozen=True):
+    path: str
+    first: int
+    lines: Sequence[str]
+    warmth: float
+
+
+class WorkingSet:
+    """The lines of the files in recent use, warmest first. Making one blocks."""
+
+    def __init__(self, view: View, stored: StoredSession, workspace: Workspace) -> None:
+        self._blocks: list[_Block] = []
+        # If nothing since the last compression has touched a file, the task has moved on.
+        recent = view.messages[-_ENTRIES_LOOKED_AT:]
+        if not any(isinstance(entry, e.ToolResult) and entry.seen for entry in recent):
+            return
+        now = stored.last_seq
+        uses = _uses(stored.before(now + 1, _ENTRIES_LOOKED_AT), view, workspace.folder)
+        dropped = _dropped_files(stored)
+        newest_first = sorted(uses.keys() - dropped, key=lambda path: -uses[path][-1].seq)
+        for path in newest_first[:_MOST_FILES]:
+            if found := _read(path, workspace):
+                self._blocks += _warmed(*found, uses[path], now)
+        self._blocks.sort(key=lambda block: -block.warmth)
+
+    def excerpts(
+        self, tokens: float, cost: Callable[[str], int], in_view: Iterable[e.MessageEntry] = ()
+    ) -> tuple[e.Excerpt, ...]:
+        """The warmest lines within that many tokens, but for those that `in_view` still shows."""
+        shown = frozenset().union(*map(_lines_in, in_view)) if self._blocks else frozenset()
+        chosen: dict[tuple[str, int], _Block] = {}
+        for block in self._blocks:
+            text, telling = "\n".join(block.lines), _telling(block.lines)
+            if len(text) > 8 * tokens or (telling and telling <= shown):
+                continue
+            neighbours = sum((block.path, block.first + n) in chosen for n in (-_BLOCK, _BLOCK))
+            needed = cost(text) + 1 + _HEADING_TOKENS * (1 - neighbours)
+            if needed > tokens:
+                break
+            tokens -= needed
+            chosen[block.path, block.first] = block
+        return tuple(_joined([chosen[place] for place in sorted(chosen)]))
+
+
+def _uses(entries: Sequence[e.Entry], view: View, folder: Path) -> dict[str, list[_Use]]:
+    """By file, oldest first. An edit that missed still shows where the work is."""
+    uses: dict[str, list[_Use]] = defaultdict(list)
+    for entry in entries:
+        if not isinstance(entry, e.ToolResult) or entry.seq in view.hidden:
+            continue
+        for seen in entry.seen:
+            lines = _lines_of_arguments(entry.call.arguments) if seen.changed else _lines_in(entry)
+            uses[seen.path].append(_Use(entry.seq, lines, seen.changed))
+        if entry.status == "error" and entry.call.name == "edit_file":
+            path = str(folder / path_of(entry.call))
+            if path in uses:
+                uses[path].append(_Use(entry.seq, _lines_of_arguments(entry.call.arguments), True))
+    return uses
+
+
+def _dropped_files(stored: StoredSession) -> set[str]:
+    """What the user took out of view must not come back from the disk."""
+    entries = (stored.entry(seq) for drop in drops_in_force(stored) for seq in drop.targets)
+    return {seen.path for entry in entries if entry for seen in e.files_shown(entry)}
+
+
+def _read(path: str, workspace: Workspace) -> tuple[str, list[str]] | None:
+    """A file's name and lines, if reading it needs no approval and no guess of its encoding."""
+    try:
+        place = locate(path, workspace.folder)
+        if permit_to_read(place):
+            return None
+        data = read_bytes(place.path, _LARGEST_FILE, "")
+        encoding = file_encoding(data, place.name)
+    except UsageError:
+        return None
+    text = workspace.redactor().hide(with_newlines(encoding.decode(data)))
+    return None if encoding.guessed else (place.name, text.removesuffix("\n").split("\n"))
+
+
+def _warmed(name: str, lines: list[str], uses: Sequence[_Use], now: int) -> Iterator[_Block]:
+    starts = range(0, len(lines), _BLOCK)
+    holders: dict[str, set[int]] = defaultdict(set)
+    for place, start in enumerate(starts):
+        for line in _telling(lines[start : start + _BLOCK]):
+            holders[line].add(place)
+    warmth, everywhere = [0.0] * len(starts), 0.0
+    for use in uses:
+        fresh = 1 / (1 + (now - use.seq) / _COOLING)
+        found = (holders[line] for line in use.lines if line in holders)
+        places = {place for held in found if len(held) == 1 for place in held}
+        # A block whose lines all occur elsewhere too is known by the blocks on both sides of it.
+        places |= {place + 1 for place in places if place + 2 in places}
+        each = fresh * min(1, _NARROW / max(len(places), 1)) ** 0.5
+        for place in places:
+            warmth[place] += each
+        if use.changes:
+            everywhere += fresh * _IN_AN_EDITED_FILE
+            for place, distance in _around(places, len(starts)):
+                warmth[place] += each * _NEAR_AN_EDIT / distance
+    for start, own in zip(starts, warmth, strict=True):
+        if own or everywhere:
+            yield _Block(name, start + 1, lines[start : start + _BLOCK], own + everywhere)
+
+
+def _around(places: set[int], count: int) -> Iterator[tuple[int, int]]:
+    """The blocks just before and after these, each with its distance."""
+    for distance in range(1, _NARROW + 1) if places else ():
+        for place in (min(places) - distance, max(places) + distance):
+            if 0 <= place < count:
+                yield place, distance
+
+
+def _joined(blocks: Sequence[_Block]) -> Iterator[e.Excerpt]:
+    """One excerpt for each run of neighbouring blocks."""
+    runs = itertools.groupby(enumerate(blocks), lambda n: (n[1].path, n[1].first - n[0] * _BLOCK))
+    for (path, _), numbered in runs:
+        run = [block for _, block in numbered]
+        lines = [line for block in run for line in block.lines]
+        yield e.Excerpt(path, run[0].first, run[0].first + len(lines) - 1, "\n".join(lines))
+
+
+def _telling(lines: Iterable[str]) -> frozenset[str]:
+    return frozenset(line for line in map(str.strip, lines) if len(line) >= _TELLING)
+
+
+def _lines_in(entry: e.MessageEntry) -> frozenset[str]:
+    """The lines of files that an entry may show."""
+    if isinstance(entry, e.AssistantMessage):
+        return frozenset().union(*(_lines_of_arguments(call.arguments) for call in entry.calls))
+    if isinstance(entry, e.ToolResult) and entry.seen:
+        return _telling(entry.text.split("\n"))
+    return frozenset()
+
+
+def _lines_of_arguments(arguments: str) -> frozenset[str]:
+    try:
+        texts = list(_strings(msgspec.json.decode(arguments)))
+    except (msgspec.DecodeError, RecursionError):
+        return frozenset()
+    return _telling(line for text in texts for line in text.split("\n"))
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)
