@@ -26,7 +26,13 @@ RULES = ("shell(echo *)", "shell(git log *)", "shell(true)", "shell(ls build/*)"
     [
         *("echo", "echo 'a; b' \"c | d$\" e\\ f '$(x)'", "git log -3 HEAD~1 stash@{0} -- src/*.py"),
         *("echo a && true || echo b; echo c\necho d | echo", "(echo a) # then stop", "'ec'ho a"),
-        *("echo a 2>&1 | echo >/dev/null", "CI=1 LANG=C echo a \\\n  b", "ls build/a", "! true"),
+        *(
+            "echo a 2>&1 | echo >/dev/null",
+            "CI=1 LANG=C echo a \\\n  b",
+            "ls build/a",
+            "! true",
+            "(echo a; true) 2>&1",
+        ),
     ],
 )
 async def test_a_command_whose_every_part_matches_is_not_asked_about(folder, command):
@@ -211,9 +217,9 @@ PIECES = [
         "''",
     ),
 ]
-# With no PATH, Bash passes every command to this function, which notes its words.
+# With nothing on its PATH, Bash passes every command to this function, which notes its words.
 RECORDER = r"""
-PATH=; set -f; enable -n . :
+PATH=$PWD; set -f; enable -n . :
 command_not_found_handle() { printf '%s\1' "$(printf '%s\2' "$@")" >> "$LOG"; return $STATUS; }
 while IFS= read -r -d '' line; do
   for STATUS in 0 1; do (eval -- "$line"; wait) </dev/null >/dev/null 2>&1; done

@@ -4,8 +4,10 @@ import threading
 
 import pytest
 
+from ctxchat.core.config.load import folder_rules
 from ctxchat.ui import approval_queue
 from tests.support.mock import Answer
+from tests.support.talk import in_turn
 
 READY = "Enter confirm"
 
@@ -57,6 +59,33 @@ async def test_a_one_line_edit_shows_both_its_lines_at_80_by_24(start, mock, fol
         assert any(row.startswith("-") and "port=30" in row for row in rows), user.screen
         assert any(row.startswith("+") and "port=8080" in row for row in rows), user.screen
         print(user.screen)
+
+
+def running(mock, *commands):
+    calls = [Answer(calls=[("shell", {"command": command})]) for command in commands]
+    mock.script = in_turn(*calls, Answer("Done."))
+
+
+@pytest.mark.parametrize(("key", "saved"), [("a", False), ("+", True)])
+async def test_a_pattern_is_shown_and_granted_at_80_by_24(start, mock, folder, writing, key, saved):
+    running(mock, "echo one 2>&1 | tail -1", "echo two")
+    async with start() as user:
+        await user.send("go")
+        await user.sees(READY, "a and + allow: shell(echo *), shell(tail *)", "+ Always allow in")
+        await user.sees("r Deny with a reason")
+        print(user.screen)
+        await user.type(key)
+        await user.sees("Done.")
+    assert folder_rules(folder) == (("shell(echo *)", "shell(tail *)") if saved else ())
+
+
+async def test_a_grant_too_long_to_show_is_not_offered(start, mock, folder, writing):
+    path = folder.parent.joinpath(*["long" * 30] * 3, "note")
+    mock.script = lambda seen: Answer(calls=[("read_file", {"path": str(path)})])
+    async with start() as user:
+        await user.send("go")
+        await user.sees(READY, "y Allow once  n Deny")
+        assert "for this session" not in user.screen.lower()
 
 
 async def test_a_reason_reaches_the_model(start, mock, writing):

@@ -80,7 +80,8 @@ def _split(source: bytes) -> list[list[str]]:
         elif token.type in _OPENERS:  # "((" would open arithmetic, which can run commands.
             _require(not commands[-1] and stands_apart and (gap or previous != "("))
         elif token.type == "file_redirect":
-            _require(gap and commands[-1] and _HARMLESS_REDIRECTION.fullmatch(text))
+            _require(gap and (commands[-1] or previous == ")"))
+            _require(_HARMLESS_REDIRECTION.fullmatch(text))
         elif token.type == "comment":
             _require(stands_apart and "\n" not in text)
         else:

@@ -1,5 +1,7 @@
 """Asks whether a tool call may run, showing exactly what it would do."""
 
+from collections.abc import Collection
+from itertools import chain
 from typing import ClassVar
 
 from textual import events
@@ -15,38 +17,65 @@ from ctxchat.ui.widgets.field import Field
 from ctxchat.ui.widgets.lines import Lines, Row, width_of
 from ctxchat.ui.widgets.pager import Pager
 
-ANSWERS = {"y": "Allow once", "a": "Allow for this session", "n": "Deny", "r": "Deny with a reason"}
-ROWS_AROUND = 12  # for its frame and answers, the composer, the meter and some of the transcript
+# The lasting grant has no letter, so that the first key of a message can never give it.
+SAVE = "plus"
+ANSWERS = {
+    "y": "Allow once",
+    "a": "Allow for this session",
+    SAVE: "Always allow in this folder",
+    "n": "Deny",
+    "r": "Deny with a reason",
+}
+DECISIONS = {"y": Decision("once"), "a": Decision("session"), SAVE: Decision("always")}
+ROWS_AROUND = 11  # for its frame, the composer, the meter and some of the transcript
 DIFF_STYLES = {"+": "outcome-success", "-": "outcome-failed", "@": "muted"}
 
 
 class Answers(Lines):
-    """The row of buttons in an approval prompt."""
+    """The buttons of an approval prompt, on as many rows as they need."""
 
-    def __init__(self, scope: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.keys = [key for key in ANSWERS if scope or key != "a"]
+        self.keys = ["y", "n", "r"]
         self.chosen = "n"
         self.live = False
+
+    def offer(self, grants: Collection[str], width: int) -> int:
+        """Adds those buttons to the ones that are always there. Returns the rows that all take."""
+        self.keys = [key for key in ANSWERS if key in ("y", "n", "r", *grants)]
+        self.chosen = self.chosen if self.chosen in self.keys else "n"
+        self.resize_to(rows := len(self._key_rows(width)))
+        self.redraw()
+        return rows
 
     def move(self, step: int) -> None:
         self.chosen = self.keys[(self.keys.index(self.chosen) + step) % len(self.keys)]
         self.redraw()
 
-    def key_at(self, x: int) -> str | None:
-        for key in self.keys:
+    def key_at(self, x: int, y: int) -> str | None:
+        for key in chain(*self._key_rows(self.size.width)[max(y, 0) : y + 1]):
             if (x := x - width_of(self._button(key))) < 0:
                 return key
         return None
 
     def draw(self, width: int, height: int) -> list[Row]:
-        return [[piece for key in self.keys for piece in self._button(key)]]
+        return [[piece for key in row for piece in self._button(key)] for row in self._key_rows(width)]
+
+    def _key_rows(self, width: int) -> list[list[str]]:
+        rows: list[list[str]] = []
+        for key in self.keys:
+            if rows and sum(width_of(self._button(each)) for each in (*rows[-1], key)) <= width:
+                rows[-1].append(key)
+            else:
+                rows.append([key])
+        return rows
 
     def _button(self, key: str) -> Row:
+        label = "+" if key == SAVE else key
         if self.live and key == self.chosen:
-            return [(f" {key} {ANSWERS[key]} ", "bold reverse")]
+            return [(f" {label} {ANSWERS[key]} ", "bold reverse")]
         key_style, style = ("bold outcome-degraded", "") if self.live else ("muted", "muted")
-        return [(f" {key}", key_style), (f" {ANSWERS[key]} ", style)]
+        return [(f" {label}", key_style), (f" {ANSWERS[key]} ", style)]
 
 
 class Approval(Vertical, can_focus=True):
@@ -54,7 +83,7 @@ class Approval(Vertical, can_focus=True):
 
     DEFAULT_CSS = """
     Approval { height: auto; padding: 0 1; border: round $outcome-degraded; }
-    Approval Answers { height: 1; margin-top: 1; }
+    Approval Answers { margin-top: 1; }
     Approval #question { text-style: bold; }
     Approval #scope { color: $muted; }
     Approval Field { display: none; }
@@ -82,9 +111,10 @@ class Approval(Vertical, can_focus=True):
         self._question = Pager(request.question)
         self._detail = Pager(request.detail, self._line_style)
         self._detail.wrap_mark = "↪"
-        self._scope = Pager(f"For this session covers: {request.scope}")
+        covers = "a and + allow" if request.rules else "For this session covers"
+        self._scope = Pager(f"{covers}: {request.scope}")
         self._question.id, self._scope.id = "question", "scope"
-        self._answers = Answers(request.scope)
+        self._answers = Answers()
         self._reason = Field("Tell the model why, or what to do instead")
 
     def _line_style(self, line: str) -> str:
@@ -103,8 +133,12 @@ class Approval(Vertical, can_focus=True):
     def on_resize(self) -> None:
         width, height = max(4, self.app.size.width - 4), self.app.size.height
         question = min(3, len(self._question.rows(width)))
-        scope = min(2, len(self._scope.rows(width))) if self.request.scope else 0
-        most = max(3, min(height - ROWS_AROUND - question - scope, height // 2))
+        scope = len(self._scope.rows(width))
+        if not self.request.scope or scope > max(2, height // 6):
+            scope = 0  # A grant that cannot be shown in full is not offered.
+        grants = ("a", SAVE) if self.request.rules else ("a",)
+        answers = self._answers.offer(grants if scope else (), width)
+        most = max(3, min(height - ROWS_AROUND - question - scope - answers, height // 2))
         if self.request.language == "diff":
             self._detail.show(change_first(self.request.detail, max(1, width - 3), most))
             self.border_title = tally(self.request.detail)
@@ -129,9 +163,8 @@ class Approval(Vertical, can_focus=True):
             self._answer(self._answers.chosen if event.key == "enter" else event.key)
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget is self._answers and (
-            key := self._answers.key_at(event.screen_x - self._answers.region.x)
-        ):
+        x, y = event.screen_offset - self._answers.region.offset
+        if event.widget is self._answers and (key := self._answers.key_at(x, y)):
             self._answer(key)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -142,8 +175,7 @@ class Approval(Vertical, can_focus=True):
             self._reason.display = True
             self.screen.set_focus(self._reason)
         else:
-            decision = Decision("once" if key == "y" else "session" if key == "a" else "deny")
-            self.post_message(self.Answered(self.request, decision))
+            self.post_message(self.Answered(self.request, DECISIONS.get(key, Decision("deny"))))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "back" or self.asking_why
