@@ -59,7 +59,9 @@ class Answers(Lines):
         return None
 
     def draw(self, width: int, height: int) -> list[Row]:
-        return [[piece for key in row for piece in self._button(key)] for row in self._key_rows(width)]
+        return [
+            [piece for key in row for piece in self._button(key)] for row in self._key_rows(width)
+        ]
 
     def _key_rows(self, width: int) -> list[list[str]]:
         rows: list[list[str]] = []
