@@ -16,7 +16,8 @@ ARGUMENTS = {name: tool.arguments for name, tool in builtin.BUILT_IN.items()}
 DESIGNED = (
     "read_file(path, offset?, limit?, encoding?) list_files(pattern?) search(pattern, path?) "
     "shell(command, timeout?) write_file(path, content, encoding?) "
-    "edit_file(path, old, new, encoding?) update_plan(plan) recall(query?, ref?, offset?)"
+    "edit_file(path, old, new, encoding?) fetch(url) update_plan(plan) "
+    "recall(query?, ref?, offset?)"
 )
 
 

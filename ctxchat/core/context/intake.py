@@ -1,6 +1,6 @@
 """Turns the user's input into entries: the message with its attachments, and what is recalled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,10 +29,12 @@ def user_message(
     client: ModelClient,
     redactor: Redactor,
     keep: Callable[[str], str],
+    pages: Sequence[e.Attachment],
 ) -> e.UserMessage:
     """This reads the files that the typed parts mention, so it runs in a thread."""
     paths = attachments.mentions(given.typed, folder)
     files = [attachments.attach(path, folder, redactor) for path in paths]
+    files += pages
     if skill := invoked_skill(given, folder):
         files.insert(0, skill_attachment(skill, given, redactor))
     free = int(client.model.limits.room * ATTACHED_SHARE)

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -45,6 +45,7 @@ from ctxchat.core.tasks import Signal
 from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.contract import SteeredError
 from ctxchat.core.user_input import UserInput
+from ctxchat.core.web.pages import mentioned_pages
 
 _REFUSALS_LEARNED_FROM = 6
 _COUNTED_AT_ONCE = 1 << 17  # characters
@@ -99,19 +100,25 @@ class TurnRunner:
             await self._tools.run_own(command, self._log)
 
     async def build_message(
-        self, given: UserInput, client: ModelClient, keep: Callable[[str], str]
+        self,
+        given: UserInput,
+        client: ModelClient,
+        keep: Callable[[str], str],
+        pages: Sequence[e.Attachment] = (),
     ) -> e.UserMessage:
         """The message with its attachments. `keep` stores those too large to send whole."""
         toolbox = self._tools.toolbox
         return await in_thread(
-            lambda: intake.user_message(given, self._folder, client, toolbox.redactor, keep)
+            lambda: intake.user_message(given, self._folder, client, toolbox.redactor, keep, pages)
         )
 
     async def _message_from(self, given: UserInput) -> e.UserMessage:
         client = await self._client()
         if len(text := given.text) > _COUNTED_AT_ONCE:
             await in_thread(_refuse_if_vast, text, client)
-        message = await self.build_message(given, client, self._journal.stored.keep)
+        # Pages are fetched here, since the meter calls `build_message` while the user still types.
+        pages = await mentioned_pages(given.typed, self._tools.toolbox.redactor)
+        message = await self.build_message(given, client, self._journal.stored.keep, pages)
         for notice in filter(None, (attached.notice for attached in message.attachments)):
             self._events.notice(notice, "warning")
         return message

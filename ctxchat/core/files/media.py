@@ -104,12 +104,13 @@ def _converted(path: Path, kind: str, version: tuple[int, ...]) -> Image | str |
             from ctxchat.core.files.pictures import prepare_image
 
             return prepare_image(read_bytes(path, MAX_MEDIA_BYTES, "Scale it down."), path.name)
-        return _document(read_bytes(path, MAX_MEDIA_BYTES, "Split it."), path.name, kind)
+        return document_text(read_bytes(path, MAX_MEDIA_BYTES, "Split it."), path.name, kind)
     except UsageError as error:
         return UsageError(str(error))  # A new one holds no traceback, and so none of the file.
 
 
-def _document(data: bytes, name: str, kind: str) -> str | None:
+def document_text(data: bytes, name: str, kind: str) -> str | None:
+    """`kind` is the usual suffix of its format. None if it turns out to be plain text."""
     module, called = _DOCUMENTS[kind]
     try:
         text = import_module(f"ctxchat.core.files.documents.{module}").read(data)

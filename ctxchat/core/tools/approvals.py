@@ -24,6 +24,7 @@ class Permit(Value, frozen=True):
     subject: str = ""  # what else must be the same for that grant to apply
     # If there are any, patterns are offered instead, and allow the call once each has a match.
     targets: tuple[Target, ...] = ()
+    needs_pattern: bool = False  # A rule for the whole tool does not allow it.
     reads: Path | None = None  # set if all it does is read this file, which holds no secret
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from ctxchat.core.errors import UsageError
 from ctxchat.core.tools.arguments import Arguments, Count, about
 from ctxchat.core.tools.contract import Output
+from ctxchat.core.tools.fetching import FETCH
 from ctxchat.core.tools.finding import LIST_FILES, SEARCH
 from ctxchat.core.tools.reading import READ_FILE
 from ctxchat.core.tools.shell import SHELL
@@ -52,5 +53,15 @@ RECALL = Tool(
 
 BUILT_IN: dict[str, Tool[Any]] = {
     tool.name: tool
-    for tool in (READ_FILE, LIST_FILES, SEARCH, SHELL, WRITE_FILE, EDIT_FILE, UPDATE_PLAN, RECALL)
+    for tool in (
+        READ_FILE,
+        LIST_FILES,
+        SEARCH,
+        SHELL,
+        WRITE_FILE,
+        EDIT_FILE,
+        FETCH,
+        UPDATE_PLAN,
+        RECALL,
+    )
 }

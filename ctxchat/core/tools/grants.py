@@ -90,7 +90,9 @@ class Grants:
     def _unmatched(self, tool: str, permit: Permit) -> list[Target] | None:
         """The targets that no rule covers, or None if the call needs no approval."""
         patterns = self._patterns(tool)
-        if None in patterns or (permit.reads and belongs_to_a_skill(permit.reads, self._folder)):
+        if None in patterns and not permit.needs_pattern:
+            return None
+        if permit.reads and belongs_to_a_skill(permit.reads, self._folder):
             return None
         unmatched = [t for t in permit.targets if not any(map(t.matches, filter(None, patterns)))]
         return None if permit.targets and not unmatched else unmatched

@@ -28,12 +28,15 @@ class Target(Value, frozen=True):
 
     words: tuple[Word, ...]
     suggestion: str = ""  # the pattern to offer for it; empty if there is no sensible one
+    wider: tuple[str, ...] = ()  # other patterns that match it, such as a host without its port
 
     @classmethod
     def of(cls, name: str) -> "Target":
         return cls((Word(name),), "" if "*" in name else shlex.quote(name))
 
     def matches(self, pattern: str) -> bool:
+        if pattern in self.wider:
+            return True
         wanted = pattern_words(pattern)
         further = self.words[len(wanted) :]
         if wanted[-1:] == ("*",):

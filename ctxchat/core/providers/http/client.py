@@ -4,19 +4,16 @@ Importing this and making a client both block, so they belong in a worker thread
 """
 
 import asyncio
-import os
 import ssl
-import urllib.request
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from importlib import import_module
-from urllib.parse import urlsplit
 
 import anyio
 import httpx
 
 from ctxchat import __version__
-from ctxchat.core.errors import ProviderError, UsageError
+from ctxchat.core import network
+from ctxchat.core.errors import ProviderError
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
 from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.http.explain import TransientError, quote, sentence
@@ -36,10 +33,10 @@ class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.packer = Packer()
-        self._proxy = None if endpoint.loopback else _proxy_for(endpoint.address.url)
+        self._proxy = None if endpoint.loopback else network.proxy_for(endpoint.address.url)
         secure = endpoint.address.url.startswith("https:")
         transport = httpx.AsyncHTTPTransport(
-            verify=_certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=network.certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             proxy=self._proxy,
             limits=httpx.Limits(keepalive_expiry=_IDLE_SECONDS),
         )
@@ -107,7 +104,7 @@ class Client:
                 if not response.is_success:
                     raise Fault.read(await _read(response), response.status_code, response.headers)
                 yield response
-        except self._failures() as error:
+        except network.failures(self._proxy) as error:
             raise self._explain(error, seconds) from None
 
     def _request(
@@ -130,15 +127,9 @@ class Client:
             timeout=httpx.Timeout(seconds, connect=_CONNECT_SECONDS),
         )
 
-    def _failures(self) -> tuple[type[Exception], ...]:
-        """httpx lets some errors of TLS and of SOCKS through as they are."""
-        socks = self._proxy and self._proxy.url.scheme.startswith("socks")
-        proxy_errors = (import_module("socksio").SOCKSError,) if socks else ()
-        return (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError, TimeoutError, *proxy_errors)
-
     def _explain(self, error: Exception, seconds: float) -> ProviderError:
-        url, cause = self.endpoint.address.url, _root_cause(error)
-        detail = quote(_describe(cause), self.endpoint)
+        url, cause = self.endpoint.address.url, network.root_cause(error)
+        detail = quote(network.describe(cause), self.endpoint)
         if isinstance(cause, ssl.SSLCertVerificationError):
             return ProviderError(
                 f"The certificate of {url} is not trusted: {sentence(detail)} If your company "
@@ -176,65 +167,3 @@ async def _read(response: httpx.Response) -> bytes:
         if len(data) > LARGEST_EVENT:
             raise MalformedError(f"an answer of more than {LARGEST_EVENT >> 20} MB")
     return bytes(data)
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """The innermost failure of the network or of TLS, which httpx's own text often omits."""
-    found: BaseException = error
-    link: BaseException | None = error
-    while link and not isinstance(found, ssl.SSLCertVerificationError):
-        if isinstance(link, OSError) and not isinstance(link, ssl.SSLWantReadError):
-            found = link
-        link = link.exceptions[0] if isinstance(link, ExceptionGroup) else _behind(link)
-    return found
-
-
-def _behind(error: BaseException) -> BaseException | None:
-    return error.__cause__ or error.__context__
-
-
-def _describe(cause: BaseException) -> str:
-    match cause:
-        case ssl.SSLCertVerificationError():
-            return getattr(cause, "verify_message", "") or str(cause)
-        case ConnectionRefusedError():
-            return "the connection was refused"
-        case TimeoutError() | httpx.TimeoutException():
-            return "it timed out"
-        case OSError(strerror=str(text)):
-            return text
-    return str(cause) or "the other side closed it"
-
-
-def _proxy_for(url: str) -> httpx.Proxy | None:
-    parts, proxies = urlsplit(url), urllib.request.getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(parts.netloc):
-        return None
-    scheme, _, place = proxy.strip().rpartition("://")
-    # Desktops write socks:// and mean SOCKS5, with names resolved by the proxy.
-    scheme = {"": "http", "socks": "socks5h"}.get(scheme.lower(), scheme)
-    try:
-        return httpx.Proxy(f"{scheme}://{place}")
-    except (ValueError, httpx.InvalidURL):
-        raise UsageError(
-            "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. "
-            "Write it like http://HOST:PORT or socks5://HOST:PORT."
-        ) from None
-
-
-def _certificates() -> ssl.SSLContext:
-    """The system's store, and whatever SSL_CERT_FILE and SSL_CERT_DIR add."""
-    import truststore
-
-    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    file, folder = os.environ.get("SSL_CERT_FILE") or None, os.environ.get("SSL_CERT_DIR") or None
-    try:
-        if file or folder:
-            context.load_verify_locations(file, folder)
-    except OSError as error:
-        raise UsageError(
-            f"The certificates in SSL_CERT_FILE ({file}) cannot be read: {error.strerror}. "
-            "Point it at a PEM file, or unset it."
-        ) from None
-    return context

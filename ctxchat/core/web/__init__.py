@@ -1,0 +1,1 @@
+"""Web pages, for a typed `@https://…` and for the `fetch` tool."""
