@@ -6,6 +6,7 @@ not been seen yet, and narrows for the kinds that have.
 """
 
 import math
+import operator
 from collections.abc import Sequence
 
 from ctxchat.core.budget.weights import Weight
@@ -115,4 +116,4 @@ def _within_prior(covariance: tuple[Vector, ...]) -> tuple[Vector, ...]:
 
 
 def _dot(left: Sequence[float], right: Sequence[float]) -> float:
-    return sum(a * b for a, b in zip(left, right, strict=True))
+    return float(sum(map(operator.mul, left, right)))

@@ -22,7 +22,8 @@ from ctxchat.core.events import MeterMoved, StatusChanged
 from ctxchat.core.tasks import Signal
 from ctxchat.core.user_input import UserInput
 
-_REST = 0.08  # seconds between two readings, and longer after a slow one
+_REST = 0.05  # seconds between two readings, and longer after a slow one
+_GIVE_WAY = 0.05  # seconds after a change, in which its request and its frame have the processor
 
 
 class Meter:
@@ -52,6 +53,8 @@ class Meter:
                     self._show(client, await self.read(client, with_draft=True))
                 await asyncio.sleep(max(_REST, min(time.monotonic() - began, 0.5)))
             await self._stale.wait()
+            if self._shown:
+                await asyncio.sleep(_GIVE_WAY)
 
     async def read(self, client: ModelClient, *, with_draft: bool) -> SizedPrompt:
         live, draft = self._turns.live, self._queue.drafted_message if with_draft else None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ctxchat.ui.transcript.markdown.document import Document
 
 QUICK, SLOW = 1 / 20, 1 / 12  # seconds between frames
+_BURST = 0.008  # Text comes in bursts, and drawing the start of one would hold up the rest.
 _SHARE, _LONGEST = 0.25, 0.5  # costly frames are spaced out, which leaves time for keys
 _READABLE = 600  # characters a second; faster text is a blur at any frame rate
 
@@ -125,11 +126,10 @@ class FrameTimer:
         self.cost = 0.0  # CPU seconds that the last frame took
 
     def soon(self, size: int) -> None:
-        """Draws that many new characters: at once after a pause, or else in the next frame."""
+        """Draws that many new characters: almost at once after a pause, else in the next frame."""
+        self._arrived += size or 1
         if self._timer is None:
-            self._frame(QUICK)
-        else:
-            self._arrived += size or 1
+            self._timer = asyncio.get_running_loop().call_later(_BURST, self._frame, QUICK)
 
     def stop(self) -> None:
         if self._timer:

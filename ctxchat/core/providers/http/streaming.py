@@ -11,7 +11,7 @@ from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.wire import MalformedError
 
-_PAUSE = 0.016  # the most that anything is held back
+_PAUSE = 0.014  # the most that anything is held back
 _CATCH_UP = 0.002  # for reading what gathered during a pause
 _UNPACED = 16  # batches at the start, so that a short reply is never held back
 _BULK = 16_384  # a batch of this many bytes shows that more is waiting
@@ -85,8 +85,11 @@ class _Batches:
         """Lets bytes gather in the socket, where they cost nothing."""
         self._reading.clear()
         await asyncio.sleep(_PAUSE)
-        self._arrived.clear()
         self._reading.set()
+        # The pump first hands over the rest of a read from before the pause. Taking that for the
+        # batch would leave every batch a whole pause behind the socket.
+        await asyncio.sleep(0)
+        self._arrived.clear()
         timer = asyncio.get_running_loop().call_later(_CATCH_UP, self._arrived.set)
         await self._arrived.wait()
         timer.cancel()
