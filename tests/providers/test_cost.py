@@ -118,3 +118,13 @@ def test_the_split_adds_up_to_the_price_tables_own_total(model, prompt):
     assert sum(prices.cost(model, Usage(prompt, 700, read, written)).values()) == pytest.approx(
         expected
     )
+
+
+async def test_the_status_line_shows_the_same_total(tmp_path, monkeypatch):
+    talk = priced(tmp_path, monkeypatch, cost=0.25)
+    talk.interactive = True
+    async with talk:
+        await talk.say("Hi")
+        await talk.say("Again")
+        await talk.until(lambda: talk.of(events.StatusChanged)[-1].cost == 0.5)
+        assert (await report(talk)).data.spend.total == 0.5

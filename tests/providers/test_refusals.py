@@ -16,8 +16,8 @@ EVERY = {
 CLOSED = SCHEMA | {"additionalProperties": False}
 
 
-def refusing(condition, message, **fields):
-    refusal = Answer(status=400, error={"error": {"message": message, **fields}})
+def refusing(condition, message, status=400, **fields):
+    refusal = Answer(status=status, error={"error": {"message": message, **fields}})
     return lambda seen: refusal if condition(seen.body) else Answer("Fine.")
 
 
@@ -150,9 +150,13 @@ def schema_in(body):
     return wrapped["schema"] if wrapped else body.get("format")
 
 
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [("This response_format type is unavailable now", 400), ("invalid JSON schema in format", 500)],
+)
 @pytest.mark.parametrize("dialect", ALL)
-async def test_a_refused_schema_is_given_up_alone(dial, reported, dialect):
-    script = refusing(schema_in, "This response_format type is unavailable now")
+async def test_a_refused_schema_is_given_up_alone(dial, reported, dialect, words, status):
+    script = refusing(schema_in, words, status)
     with Mock(dialect=dialect, script=script) as mock:
         provider = await dial(mock, effort="high")
         await reply(provider, ask(schema=CLOSED))

@@ -183,6 +183,9 @@ class Writer:
                 yield from self._without_roomy_cap(draft, fault)
             for concession in self._concessions_for(draft, fault):
                 yield replace(draft, concession=concession)
+        elif fault.status in (500, 501, None) and _SCHEMA.search(fault.message):
+            # Local servers fail in this way on a schema that they can make no grammar of.
+            yield replace(draft, concession=self._without_schema(draft, fault))
 
     def _without_roomy_cap(self, draft: Draft, fault: Fault) -> Iterator[Draft]:
         """A cap above the reserve is only a courtesy, so it goes before anything is compressed."""
@@ -196,16 +199,15 @@ class Writer:
         yield draft.capped(min(draft.request.max_output, limits.reserve))
 
     def _concessions_for(self, draft: Draft, fault: Fault) -> Iterator[Concession]:
-        concession, profile = draft.concession, self._profile
-        said = f"It said: {sentence(quote(fault.message, profile.endpoint))}"
-        words = f"{fault.message} {fault.param}".replace(profile.name, "")
+        concession, said = draft.concession, self._quoted(fault)
+        words = f"{fault.message} {fault.param}".replace(self._profile.name, "")
         # Where two settings clash, the temperature is the one that people mean most.
         for name, field in reversed(self._sampled(draft).items()):
             if _names_setting(words, name, field):
                 yield concession.without(name, f"refuses {name}, so it is left out. {said}")
         if _SCHEMA.search(words):
             yield concession.without("strict")
-            yield concession.without("schema", f"cannot be held to the reply's schema. {said}")
+            yield self._without_schema(draft, fault)
         if "encrypted" in words.lower():
             yield concession.without("encrypted reasoning")
         if _REASONING_SUMMARY.search(words):
@@ -218,6 +220,13 @@ class Writer:
                     notice = f"refuses the effort {wanted or 'being unset'}, so {instead}."
                     yield concession.with_effort(effort, notice)
             yield concession.without("reasoning")
+
+    def _without_schema(self, draft: Draft, fault: Fault) -> Concession:
+        notice = f"cannot be held to the reply's schema. {self._quoted(fault)}"
+        return draft.concession.without("schema", notice)
+
+    def _quoted(self, fault: Fault) -> str:
+        return f"It said: {sentence(quote(fault.message, self._profile.endpoint))}"
 
     def _sampled(self, draft: Draft) -> dict[str, str]:
         """The field that each sampling setting of this draft is sent in."""
