@@ -11,7 +11,7 @@ from ctxchat.core import attachments
 from ctxchat.core.attachments import attach, complete_path, mentions
 from ctxchat.core.budget.images import image_tokens
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files import completion
+from ctxchat.core.files import mentions as completion
 from ctxchat.core.messages import Image
 
 
@@ -25,14 +25,23 @@ from ctxchat.core.messages import Image
         (r"@my\ notes\ \(1\).txt", ["my notes (1).txt"]),
         ("看看@a.py的内容，还有@说明.md。", ["a.py", "说明.md"]),
         ("@~/work/a.py", ["a.py"]),
-        ("me@a.py @a.py.bak @a.pyc @src @pipe @property @ a.py @~\0 @" + "x" * 5_000, []),
+        ("@src, (@src/) and @./", ["src/", "./"]),
+        (
+            '@a.py:1-9, @"my notes (1).txt":1- @"src/b.py:1-1"',
+            ["a.py:1-1", "my notes (1).txt:1-1", "src/b.py:1-1"],
+        ),
+        (
+            "me@a.py @a.py.bak @a.pyc @src/[c].py @. @/ @pipe @property @ a.py @~\0 @"
+            + "x" * 5_000,
+            [],
+        ),
     ],
 )
 def test_mentions(bench, text, names):
     bench.write(dict.fromkeys(["a.py", "src/b.py", "my notes (1).txt", "说明.md"], "text"))
     os.mkfifo(bench.folder / "pipe")
     found = mentions(text, bench.folder)
-    assert [attach(path, bench.folder).name for path in found] == names
+    assert [attach(each, bench.folder).name for each in found] == names
 
 
 def test_a_file_is_read_once_until_it_changes(bench, monkeypatch):

@@ -143,3 +143,27 @@ def test_the_walk_agrees_with_git(bench):
         assert {name for name, _ in walk(bench.folder, bench.folder)} == set(listed)
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [("*.py", "src/deep/local.py"), ("deep/*", "src/deep/local.py"), ("src/*.log", "src/keep.log")],
+)
+async def test_listing_within_a_path(bench, pattern, expected):
+    bench.write(TREE)
+    assert await bench.text("list_files", path="src/", pattern=pattern) == expected
+
+
+async def test_context_joins_neighbours_and_parts_the_rest(bench):
+    bench.write({"a": "hit\n2\n3\nhit\n5\n6\n7\nhit", "b": "1\nhit\n\n4\n"})
+    assert (await bench.text("search", pattern="hit", context=1)).split() == [
+        *("a:1:hit", "2-2", "3-3", "a:4:hit", "5-5", "--", "7-7", "a:8:hit"),
+        *("--", "1-1", "b:2:hit", "3-"),
+    ]
+
+
+@pytest.mark.parametrize("line", [2**17 - 1, 2**17, 2**17 + 1])
+async def test_context_reaches_across_the_pieces_of_a_large_file(bench, line):
+    bench.write({"a": "".join(f"{n:07}\n" for n in range(1, 2**17 + 9))})
+    found = await bench.text("search", pattern=f"{line:07}", context=3)
+    assert [int(each[-7:]) for each in found.split()] == list(range(line - 3, line + 4))

@@ -127,7 +127,7 @@ async def test_what_is_not_a_text_file_is_named(bench):
         ("pipe", "pipe, socket or device"),
         ("program", "binary"),
         ("sub", "is a folder"),
-        ("missing", "No such file"),
+        ("missing", "does not exist"),
         ("a\0b", "not a valid path"),
         ("a" * 300, "too long"),
         ("a/" * 100_000, "at most"),

@@ -14,9 +14,11 @@ from tests.support.workbench import Workbench, call, cost
 BUILT_IN = [tool.spec for tool in builtin.BUILT_IN.values()]
 ARGUMENTS = {name: tool.arguments for name, tool in builtin.BUILT_IN.items()}
 DESIGNED = (
-    "read_file(path, offset?, limit?, encoding?) list_files(pattern?) search(pattern, path?) "
+    "read_file(path, offset?, limit?, encoding?) list_files(pattern?, path?) "
+    "search(pattern, path?, context?) "
     "shell(command, timeout?) write_file(path, content, encoding?) "
-    "edit_file(path, old, new, encoding?) fetch(url) update_plan(plan) "
+    "edit_file(path, old?, new?, replace_all?, edits?, encoding?) "
+    "fetch(url) update_plan(plan) "
     "recall(query?, ref?, offset?)"
 )
 

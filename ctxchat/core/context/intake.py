@@ -32,8 +32,8 @@ def user_message(
     pages: Sequence[e.Attachment],
 ) -> e.UserMessage:
     """This reads the files that the typed parts mention, so it runs in a thread."""
-    paths = attachments.mentions(given.typed, folder)
-    files = [attachments.attach(path, folder, redactor) for path in paths]
+    named = attachments.mentions(given.typed, folder)
+    files = [attachments.attach(each, folder, redactor) for each in named]
     files += pages
     if skill := invoked_skill(given, folder):
         files.insert(0, skill_attachment(skill, given, redactor))

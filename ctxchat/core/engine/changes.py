@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from ctxchat.core.events import Reported
 from ctxchat.core.files.decoding import file_encoding, with_newlines
 from ctxchat.core.files.diffs import tally, unified_diff
 from ctxchat.core.files.redaction import Redactor
-from ctxchat.core.files.versions import packed, unpacked, version_on_disk
+from ctxchat.core.files.versions import packed, path_of_change, unpacked, version_on_disk
 from ctxchat.core.messages import Value
 from ctxchat.core.text import counted
 from ctxchat.core.threads import in_thread
@@ -59,7 +58,7 @@ class ChangeLog:
         """Forgets the last announced change if the program was killed before it was made."""
         if (announced := self._announced()) and announced[-1].seq == self._journal.last_seq:
             change = announced[-1].change
-            if await in_thread(_is_at, change.path, change.before):
+            if await in_thread(_is_at, change, change.before):
                 self._journal.set_state(_ANNOUNCED, _encoded(announced[:-1]))
 
     def made(self, since: int) -> list[Made]:
@@ -150,16 +149,15 @@ def _remarks(file: list[e.FileChange]) -> str:
     remarks = {
         "new": not file[0].before,
         "no copy is stored": not all(change.diff for change in file),
-        "also changed by something else": len(file) > 1
-        or not _is_at(file[-1].path, file[-1].after),
+        "also changed by something else": len(file) > 1 or not _is_at(file[-1], file[-1].after),
     }
     said = ", ".join(remark for remark, holds in remarks.items() if holds)
     return f"  ({said})" if said else ""
 
 
-def _is_at(path: str, version: str) -> bool:
+def _is_at(change: e.FileChange, version: str) -> bool:
     with suppress(UsageError):
-        return version_on_disk(Path(path)) == version
+        return version_on_disk(path_of_change(change)) == version
     return False
 
 

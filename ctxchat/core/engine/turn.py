@@ -40,6 +40,7 @@ from ctxchat.core.events import (
     TurnOutcome,
     TurnStarted,
 )
+from ctxchat.core.files.mentions import unmatched
 from ctxchat.core.messages import Reply, ToolCall
 from ctxchat.core.tasks import Signal
 from ctxchat.core.threads import in_thread
@@ -119,7 +120,8 @@ class TurnRunner:
         # Pages are fetched here, since the meter calls `build_message` while the user still types.
         pages = await mentioned_pages(given.typed, self._tools.toolbox.redactor)
         message = await self.build_message(given, client, self._journal.stored.keep, pages)
-        for notice in filter(None, (attached.notice for attached in message.attachments)):
+        misses = await in_thread(unmatched, given.typed, self._folder) if "@" in text else []
+        for notice in filter(None, [*(each.notice for each in message.attachments), *misses]):
             self._events.notice(notice, "warning")
         return message
 

@@ -23,9 +23,9 @@ from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalRequested
 from ctxchat.core.files.redaction import NO_KEYS
 from ctxchat.core.files.saving import is_read_only, remove_drafts, save_file
-from ctxchat.core.files.versions import version_on_disk
+from ctxchat.core.files.versions import path_of_change, version_on_disk
 from ctxchat.core.messages import ToolCall, Value
-from ctxchat.core.text import counted, listed
+from ctxchat.core.text import counted, listed, well_formed
 from ctxchat.core.threads import in_thread, uninterrupted
 from ctxchat.core.tools.contract import SteeredError
 
@@ -224,12 +224,12 @@ class _Restoration:
                 self._reverse(replace(change, before=change.after, after=change.before))
             except OSError as error:
                 raise UsageError(f"Cannot write {change.name}: {error.strerror}.") from error
-        folders = {folder for change in self.restored for folder in change.folders}
-        # Only above a file that is gone, whatever an imported log may say.
-        emptied = {str(up) for c in self.restored if not c.after for up in Path(c.path).parents}
-        for folder in sorted(folders & emptied, key=len, reverse=True):
-            with suppress(OSError):  # It holds files that are not the model's.
-                Path(folder).rmdir()
+        created = {folder for change in self.restored for folder in change.folders}
+        above = {up for c in self.restored if not c.after for up in path_of_change(c).parents}
+        for folder in sorted(above, reverse=True):
+            if well_formed(str(folder)) in created:
+                with suppress(OSError):  # It holds files that are not the model's.
+                    folder.rmdir()
 
     def take_back(self) -> list[str]:
         """Returns the names of the files for which that failed too."""
@@ -242,7 +242,7 @@ class _Restoration:
         return stuck
 
     def _reverse(self, wanted: e.FileChange) -> None:
-        path, data = Path(wanted.path), self._changes.contents(wanted.after)
+        path, data = path_of_change(wanted), self._changes.contents(wanted.after)
         if data is None or self._changes.contents(wanted.before) is None:
             self.left[wanted.name] = "this session has no copy to restore"
             return

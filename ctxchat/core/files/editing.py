@@ -7,7 +7,7 @@ keeps its stored bytes.
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import Encoding, with_newlines
@@ -42,15 +42,23 @@ class EditableText:
 
     def replace(self, start: int, end: int, text: str) -> None:
         """Puts `text` in the place of `shown[start:end]`."""
-        shown = self.shown
-        # Whole lines are compared, up to the end of the one that goes on after the change.
-        head, tail = shown.rfind("\n", 0, start) + 1, shown.find("\n", end) + 1 or len(shown)
+        self.replace_each([(start, end)], text)
+
+    def replace_each(self, spans: Iterable[tuple[int, int]], text: str) -> None:
+        """Puts `text` in the place of each span of `shown`. They ascend and do not overlap."""
         text = with_newlines(text) if self._line_end else text
-        old, new = shown[head:tail], shown[head:start] + text + shown[end:tail]
-        first, old_lines = shown.count("\n", 0, head), split_lines(old)
-        lines = slice(first, first + len(old_lines))
-        self._lines[lines] = self._merged(self._lines[lines], old_lines, split_lines(new))
-        self.shown = shown[:head] + with_newlines(new) + shown[tail:]
+        lines: list[str] = []
+        shown: list[str] = []
+        done = lines_done = 0
+        for head, tail, kept in _by_whole_lines(self.shown, spans):
+            old, new = split_lines(self.shown[head:tail]), text.join(kept)
+            first = lines_done + self.shown.count("\n", done, head)
+            lines += self._lines[lines_done:first]
+            lines += self._merged(self._lines[first : first + len(old)], old, split_lines(new))
+            shown += self.shown[done:head], with_newlines(new)
+            done, lines_done = tail, first + len(old)
+        self._lines = lines + self._lines[lines_done:]
+        self.shown = "".join(shown) + self.shown[done:]
 
     def encode(self) -> bytes:
         lines, previous = [], ""
@@ -125,6 +133,29 @@ class EditableText:
                 "Leave that word as it is, or replace it whole."
             )
         return new
+
+
+def _by_whole_lines(
+    text: str, spans: Iterable[tuple[int, int]]
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each run of lines that the spans touch: its start, its end, and its text around the spans.
+
+    A run reaches to the end of the line that goes on after its last span.
+    """
+    kept: list[str] = []
+    head = tail = done = 0
+    for start, end in spans:
+        if kept and start >= tail:
+            yield head, tail, [*kept, text[done:tail]]
+            kept = []
+        if not kept:
+            head = done = text.rfind("\n", 0, start) + 1
+        if end >= tail:
+            tail = text.find("\n", end) + 1 or len(text)
+        kept.append(text[done:start])
+        done = end
+    if kept:
+        yield head, tail, [*kept, text[done:tail]]
 
 
 def _usual_line_end(text: str) -> str:

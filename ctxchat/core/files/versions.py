@@ -8,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from ctxchat.core.entries import Seen
+from ctxchat.core.entries import FileChange, Seen
 from ctxchat.core.files.opening import opened
+from ctxchat.core.files.places import Speller
 from ctxchat.core.messages import Value
 
 _HASH_LENGTH = 32
@@ -25,6 +26,11 @@ def content_hash(data: bytes) -> str:
 def version_of(data: bytes | None) -> str:
     """The hash of a file's contents, or an empty string for a file that does not exist."""
     return "" if data is None else content_hash(data)
+
+
+def path_of_change(change: FileChange) -> Path:
+    """Where the file is. In the log, U+FFFD stands for each byte of a name that is not UTF-8."""
+    return Path(Speller().real(change.path) if "\ufffd" in change.path else change.path)
 
 
 def version_on_disk(path: Path) -> str | None:

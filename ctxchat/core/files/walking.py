@@ -1,15 +1,20 @@
-"""The files under a folder, in name order. A folder that Git ignores is never entered."""
+"""The files under a folder, less those that Git ignores, and the globs that choose among them."""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.opening import read_bytes
+from ctxchat.core.files.places import as_typed
 
 _NEVER_ENTERED = frozenset({".git", ".hg", ".svn", "__pycache__"})
 _MAX_IGNORE_BYTES = 1_000_000
+_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_BRACKETS = re.compile(r"(?<!\\)\[+(?:[^\[\]/]+\]+)?")
+_MOST_ALTERNATIVES = 200
 
 
 class _IgnoreFile:
@@ -37,7 +42,7 @@ _Rules = list[_IgnoreFile]  # those that hold in a folder, the nearest first
 
 
 def walk(root: Path, working_folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Each file with its path from `root`. Links are listed and never followed."""
+    """Each file with its path from `root`, in name order. Links are listed and never followed."""
     start = len(str(root).rstrip(os.sep)) + 1
     stack = [_listing(str(root), _rules_above(root, working_folder))]
     while stack:
@@ -48,6 +53,53 @@ def walk(root: Path, working_folder: Path) -> Iterator[tuple[str, os.DirEntry[st
             yield entry.path[start:].replace(os.sep, "/"), entry
         else:
             stack.pop()
+
+
+def children(folder: Path, working_folder: Path) -> Iterator[str]:
+    """The names directly in a folder. A folder's ends in a slash."""
+    for entry, _ in _listing(str(folder), _rules_above(folder, working_folder)):
+        yield entry.name + "/" * entry.is_dir(follow_symlinks=False)
+
+
+def glob_matcher(glob: str) -> Callable[[str], bool]:
+    """Takes globs as models write them: Git's, with braces.
+
+    One without a slash matches at any depth, and a matching folder takes its files. Brackets and
+    braces also match themselves, since names such as `[id].tsx` are common.
+    """
+    from pathspec import GitIgnoreSpec
+
+    if not glob:
+        return lambda path: True
+    each = (line for plain in _with_braces(as_typed(glob)) for line in _with_brackets(plain))
+    # In an ignore file these would start a comment or a negation.
+    lines = (re.sub(r"^[#!]", r"\\\g<0>", line) for line in islice(each, _MOST_ALTERNATIVES))
+    try:
+        matches = GitIgnoreSpec.from_lines(lines).match_file
+    except (ValueError, re.error, RecursionError) as error:
+        raise UsageError(f"{glob[:200]!r} is not a valid glob. Try one like **/*.py.") from error
+    return lambda path: matches(as_typed(path))
+
+
+def _with_braces(glob: str) -> Iterator[str]:
+    if braces := _BRACES.search(glob):
+        for choice in braces[1].split(","):
+            yield from _with_braces(glob[: braces.start()] + choice + glob[braces.end() :])
+    yield glob
+
+
+def _with_brackets(glob: str) -> Iterator[str]:
+    """The glob with each pair of brackets as plain text, and as a choice of letters."""
+    if not (brackets := _BRACKETS.search(glob)):
+        yield glob
+        return
+    forms = [re.sub(r"[\[\]]", r"\\\g<0>", brackets[0])]
+    ranges = re.findall(r"([^\[])-([^\]])", brackets[0])
+    if re.fullmatch(r"\[[^\[\]]+\]", brackets[0]) and all(low <= high for low, high in ranges):
+        forms.append(brackets[0])
+    for rest in _with_brackets(glob[brackets.end() :]):
+        for form in forms:
+            yield glob[: brackets.start()] + form + rest
 
 
 def _listing(folder: str, rules: _Rules) -> Iterator[tuple[os.DirEntry[str], _Rules]]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from io import BytesIO, StringIO
 from threading import Event
-from typing import TextIO
+from typing import Annotated, TextIO
 
 from ctxchat.core.entries import Seen
 from ctxchat.core.errors import UsageError
@@ -12,14 +12,14 @@ from ctxchat.core.events import Noticed
 from ctxchat.core.files.decoding import file_encoding
 from ctxchat.core.files.media import read_media
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, opened
-from ctxchat.core.files.places import Place, locate
+from ctxchat.core.files.places import Place, locate, require_existing
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.versions import content_hash
 from ctxchat.core.messages import Image, Value
 from ctxchat.core.text import counted
 from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.approvals import permit_to_read, require_unmoved
-from ctxchat.core.tools.arguments import Arguments, Count, Filled
+from ctxchat.core.tools.arguments import Arguments, Count, Filled, about
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.tool import Context, Step, Tool
 
@@ -32,9 +32,9 @@ class ReadFile(Arguments, frozen=True):
     """The arguments of `read_file`."""
 
     path: Filled
-    offset: Count = 1
-    limit: Count = 0
-    encoding: str = ""
+    offset: Annotated[Count, about("First line, from 1")] = 1
+    limit: Annotated[Count, about("Number of lines")] = 0
+    encoding: Annotated[str, about("Only if a guess was wrong")] = ""
 
 
 def _prepare(wanted: ReadFile, context: Context) -> Step:
@@ -56,7 +56,7 @@ def _prepare(wanted: ReadFile, context: Context) -> Step:
 
 READ_FILE = Tool(
     "read_file",
-    "Read a file, or limit lines from line offset",
+    "Read a file, or limit lines from line offset. Also documents and images.",
     ReadFile,
     _prepare,
     rank=1,
@@ -81,6 +81,7 @@ class Reader:
         self.stop = Event()
 
     def read(self, place: Place) -> Output:
+        require_existing(place)
         media = read_media(place.path)
         if isinstance(media, Image):
             return Output(f"{place.name}: an image, {media.width}x{media.height}", images=(media,))
@@ -93,7 +94,7 @@ class Reader:
             with encoding.stream(BytesIO(data) if small else file) as stream:
                 page = self._page(stream, MAX_TEXT_BYTES if small else _PAGE)
         whole = page.first == 1 and not page.more
-        seen = Seen(str(place.path), content_hash(data), page.first, page.last, whole)
+        seen = Seen(place.key, content_hash(data), page.first, page.last, whole)
         text = page.text + encoding.note or "(empty file)"
         return Output(text, seen=(seen,) if small else (), notice=encoding.notice(place.name))
 

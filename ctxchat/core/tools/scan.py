@@ -8,20 +8,19 @@ import json
 import os
 import re
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import unicode_encoding, with_newlines
-from ctxchat.core.files.globs import glob_matcher
 from ctxchat.core.files.opening import opened
 from ctxchat.core.files.places import has_secret_name, is_private_key, is_settings_file, locate
 from ctxchat.core.files.redaction import Redactor
-from ctxchat.core.files.walking import walk
+from ctxchat.core.files.walking import glob_matcher, walk
 from ctxchat.core.messages import Value
-from ctxchat.core.text import counted
+from ctxchat.core.text import counted, listed, well_formed
 
 KEYS_VARIABLE = "CTXCHAT_KEYS_TO_HIDE"  # Other users can read a command line, but not this.
 _MOST_LISTED = 2_000
@@ -29,6 +28,7 @@ _MOST_MATCHES = 1_000
 _PIECE = 1 << 20
 _OVERLAP = 1_000  # between the pieces of a line that is longer than a piece
 _WIDTH = 300
+_BETWEEN = "--"
 
 
 class Scan(Value, frozen=True):
@@ -39,6 +39,7 @@ class Scan(Value, frozen=True):
     name: str  # what to call it
     glob: str
     regex: str  # empty to list files
+    context: int  # lines to show on each side of a match
     trusted: bool  # secret files under the root may be searched too
     anywhere: bool  # so may whatever a link leads to
 
@@ -87,7 +88,7 @@ class _Search:
         except (re.error, OverflowError, RecursionError) as error:
             yield f"[Not a valid regex ({error}), so it was taken literally.]"
             pattern = re.compile(re.escape(self._scan.regex))
-        matches = self._all_matches(pattern)
+        matches = dropwhile(lambda line: line == _BETWEEN, self._all_matches(pattern))
         found = 0
         for line in islice(matches, _MOST_MATCHES):
             found += 1
@@ -95,16 +96,18 @@ class _Search:
         if not found:
             yield "No matches."
         elif next(matches, None):
-            yield f"[Stopped at {_MOST_MATCHES:,} matches. Give a narrower pattern or path.]"
-        if names := _some(self._withheld):
+            what = "lines" if self._scan.context else "matches"
+            yield f"[Stopped at {_MOST_MATCHES:,} {what}. Give a narrower pattern or path.]"
+        if names := listed(self._withheld, 5):
             yield f"[Not searched, as they need approval: {names}. Give one as path to ask.]"
-        if (names := _some(list(self._not_unicode))) and not self._scan.regex.isascii():
+        if (names := listed(list(self._not_unicode), 5)) and not self._scan.regex.isascii():
             yield f"[Not valid UTF-8, so non-ASCII text in them may be missed: {names}.]"
 
     def _all_matches(self, pattern: re.Pattern[str]) -> Iterator[str]:
         scan = self._scan
         if not Path(scan.root).is_dir():
-            yield from _matches(pattern, scan.name, self._text(scan.root, scan.name, trusted=True))
+            text = self._text(scan.root, scan.name, trusted=True)
+            yield from _matches(pattern, scan.name, text, scan.context)
             return
         for name, entry in _files(scan):
             try:
@@ -112,7 +115,7 @@ class _Search:
                     if not scan.anywhere and _needs_approval(name, entry, scan):
                         raise _SecretError
                     text = self._text(entry.path, name, trusted=scan.trusted)
-                    yield from _matches(pattern, name, text)
+                    yield from _matches(pattern, name, text, scan.context)
             except _SecretError:
                 self._withheld.append(name)
             except (UsageError, OSError):
@@ -135,10 +138,6 @@ class _Search:
                 if "\ufffd" in piece:
                     self._not_unicode[name] = None
                 yield piece
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
 
 
 def _needs_approval(name: str, entry: os.DirEntry[str], scan: Scan) -> bool:
@@ -165,22 +164,52 @@ def _cut_at_line_ends(pieces: Iterator[str]) -> Iterator[str]:
     yield carried
 
 
-def _matches(pattern: re.Pattern[str], name: str, pieces: Iterator[str]) -> Iterator[str]:
-    """Each matching line, once."""
-    number, reported = 1, 0
+def _matches(
+    pattern: re.Pattern[str], name: str, pieces: Iterator[str], context: int
+) -> Iterator[str]:
+    """Each matching line, once. As in grep, "--" parts the groups of lines with their context."""
+    recent: deque[tuple[int, str]] = deque(maxlen=context)  # for a match that may follow
+    first, shown, matched = 1, 0, 0
     for text in pieces:
-        counted_to = position = 0
-        while position < len(text) and (match := pattern.search(text, position)):
-            at = match.start()
-            if at == len(text) and text.endswith("\n"):
-                break
-            start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
-            end = len(text) if end < 0 else end
-            number += text.count("\n", counted_to, start)
-            if number > reported:
-                yield f"{name}:{number}:{_around(text, start, end, at)}"
-            counted_to, position, reported = start, end + 1, number
-        number += text.count("\n", counted_to)
+        hits = {number: line for number, line in _hits(pattern, text, first) if number > matched}
+        lines = _lines(text, first, context, whole=bool(hits or matched))
+        for number, line in lines or hits.items():
+            if number in hits:
+                before = {n: earlier for n, earlier in recent if shown < n < number}
+                if context and (not shown or number - len(before) > shown + 1):
+                    yield _BETWEEN
+                yield from (f"{n}-{_around(each, 0, len(each), 0)}" for n, each in before.items())
+                yield f"{name}:{number}:{hits[number]}"
+                shown = matched = number
+            elif matched and shown < number <= matched + context:
+                yield f"{number}-{_around(line, 0, len(line), 0)}"
+                shown = number
+            else:
+                recent.append((number, line))
+        first += text.count("\n")
+
+
+def _lines(text: str, first: int, context: int, *, whole: bool) -> list[tuple[int, str]]:
+    """The numbered lines that may be shown as context: all, or else only the last few."""
+    if not (context and text):
+        return []
+    lines = text.removesuffix("\n").split("\n")
+    start = 0 if whole else max(len(lines) - context, 0)
+    return list(enumerate(lines[start:], first + start))
+
+
+def _hits(pattern: re.Pattern[str], text: str, number: int) -> Iterator[tuple[int, str]]:
+    """The matching lines of a text whose first line has that number."""
+    counted_to = position = 0
+    while position < len(text) and (match := pattern.search(text, position)):
+        at = match.start()
+        if at == len(text) and text.endswith("\n"):
+            break
+        start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
+        end = len(text) if end < 0 else end
+        number += text.count("\n", counted_to, start)
+        yield number, _around(text, start, end, at)
+        counted_to, position = start, end + 1
 
 
 def _around(text: str, start: int, end: int, at: int) -> str:
@@ -194,7 +223,7 @@ def main(request: str) -> int:
     redactor = Redactor(json.loads(os.environ[KEYS_VARIABLE]))
     try:
         for line in _Search(scan, redactor).lines() if scan.regex else _list(scan):
-            os.write(1, line.encode("utf-8", "replace") + b"\n")
+            os.write(1, well_formed(line).encode() + b"\n")
     except UsageError as error:
         os.write(1, str(error).encode("utf-8", "replace"))
         return 1

@@ -44,6 +44,7 @@ class Tool(Value, Generic[A], frozen=True):
     prepare: Callable[[A, Context], Step]  # runs in a thread, so it may read files, but never acts
     rank: int  # where room is short, the tools with the highest numbers are left out first
     read_only: bool = False  # it may run beside other such calls
+    brief_arguments: type[Arguments] | None = None  # fewer, to offer in a small window
     takes_patterns: bool = False  # its permits have targets, so `NAME(PATTERN)` can allow a call
 
     @property
@@ -53,4 +54,5 @@ class Tool(Value, Generic[A], frozen=True):
     @property
     def brief_spec(self) -> ToolSpec:
         first_sentence = self.description.partition(". ")[0]
-        return ToolSpec(self.name, first_sentence, schema_of(self.arguments, brief=True))
+        schema = schema_of(self.brief_arguments or self.arguments, brief=True)
+        return ToolSpec(self.name, first_sentence, schema)

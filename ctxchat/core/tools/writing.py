@@ -2,23 +2,29 @@
 
 import asyncio
 import os
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import partial
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
 
 from ctxchat.core.entries import FileChange, Seen
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import file_encoding, with_newlines
 from ctxchat.core.files.diffs import line_count, shortened, tally, unified_diff
 from ctxchat.core.files.editing import EditableText
+from ctxchat.core.files.matching import explain_miss, line_numbers, occurrences
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, read_bytes
-from ctxchat.core.files.places import Place, locate
+from ctxchat.core.files.places import Place, locate, require_existing
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.files.saving import is_read_only, save_file
 from ctxchat.core.files.versions import content_hash, first_unseen_line, version_of
 from ctxchat.core.messages import Value
-from ctxchat.core.text import counted
+from ctxchat.core.text import counted, listed, well_formed
 from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.approvals import (
     Permit,
@@ -27,9 +33,13 @@ from ctxchat.core.tools.approvals import (
     permit_to_read,
     require_unmoved,
 )
-from ctxchat.core.tools.arguments import Arguments, Filled
+from ctxchat.core.tools.arguments import Arguments, Filled, about
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.tool import Context, Step, Tool
+
+_MOST_EDITS = 200
+_MOST_PLACES = 50_000  # that one edit replaces
+_MOST_SIGHTINGS = 20  # of one call; more are recorded as one range
 
 
 class WriteFile(Arguments, frozen=True):
@@ -40,11 +50,42 @@ class WriteFile(Arguments, frozen=True):
     encoding: str = ""
 
 
+class Edit(Arguments, frozen=True):
+    """One replacement within a file."""
+
+    old: Filled
+    new: str
+    replace_all: bool = False
+
+
 class EditFile(Arguments, frozen=True):
     """The arguments of `edit_file`."""
 
     path: Filled
-    old: Filled
+    old: str = ""
+    new: str | None = None
+    replace_all: bool = False
+    edits: Annotated[
+        tuple[Edit, ...],
+        Meta(max_length=_MOST_EDITS),
+        about("Instead of old and new: several, made in order, all or none"),
+    ] = ()
+    encoding: str = ""
+
+    @property
+    def each(self) -> list[Edit]:
+        """Some models fill in every argument, so an empty `old` beside `edits` is no fault."""
+        if self.old and self.new is not None:
+            first = Edit(self.old, self.new, self.replace_all)
+            return [first] * (first not in self.edits) + list(self.edits)
+        if self.old or self.new or not self.edits:
+            raise UsageError("Wrong arguments. Give `old`, which cannot be empty, and `new`.")
+        return [replace(e, replace_all=e.replace_all or self.replace_all) for e in self.edits]
+
+
+class _BriefEditFile(Arguments, frozen=True):
+    path: str
+    old: str
     new: str
     encoding: str = ""
 
@@ -61,7 +102,7 @@ class Change(Value, frozen=True):
 
 def _prepare(wanted: WriteFile | EditFile, context: Context) -> Step:
     place = locate(wanted.path, context.folder)
-    seen = context.host.seen(str(place.path))
+    seen = context.host.seen(place.key)
     try:
         change = plan_change(place, wanted, seen, context.keys.redactor, context.folder)
     except UsageError as error:
@@ -91,8 +132,22 @@ async def _perform(change: Change, context: Context) -> Output:
         raise
 
 
-WRITE_FILE = Tool("write_file", "Create or overwrite a file", WriteFile, _prepare, rank=6)
-EDIT_FILE = Tool("edit_file", "Replace exact, unique text", EditFile, _prepare, rank=4)
+WRITE_FILE = Tool(
+    "write_file",
+    "Create or overwrite a file. Makes its folders. Read all of an existing file first.",
+    WriteFile,
+    _prepare,
+    rank=6,
+)
+EDIT_FILE = Tool(
+    "edit_file",
+    "Replace exact, unique text. Copy old with its whitespace; it must occur once, unless "
+    "replace_all.",
+    EditFile,
+    _prepare,
+    rank=4,
+    brief_arguments=_BriefEditFile,
+)
 
 
 def plan_change(
@@ -105,9 +160,9 @@ def plan_change(
     """`sightings` are what the model has seen of the newest version that it knows."""
     if wanted.path.endswith("/"):
         raise UsageError("Name a file. Its folders are created with it.")
+    if isinstance(wanted, EditFile):
+        require_existing(place, " write_file creates a file.")
     before = _current(place.path)
-    if before is None and isinstance(wanted, EditFile):
-        raise UsageError(f"{place.name} does not exist. Create it with write_file.")
     encoding = file_encoding(before or b"", place.name, wanted.encoding)
     if before and sightings and sightings[-1].hash != content_hash(before):
         raise _stale(place)
@@ -115,28 +170,33 @@ def plan_change(
     old = file.shown
     unseen = first_unseen_line(sightings, line_count(old))
     if isinstance(wanted, EditFile):
-        first, last = _edit(file, wanted, place.name, redactor)
-        verb, report = "Edit", f"Edited {place.name} at line {first}."
+        written = _edit(file, wanted.each, place, redactor)
+        places = f" in {len(written):,} places," if len(written) > 1 else ""
+        at = _lines([first for first, _ in written])
+        verb, report = "Edit", f"Edited {place.name}{places} at {at}."
     else:
         if unseen:
             raise _unseen(place, unseen)
         file.replace(0, len(old), wanted.content)
-        first, last = 1, line_count(file.shown)
+        written = [(1, line_count(file.shown))]
         verb = "Create" if before is None else "Overwrite"
-        report = f"Wrote {counted(last, 'line')} to {place.name}."
+        report = f"Wrote {counted(written[0][1], 'line')} to {place.name}."
     after = file.encode()
     diff = unified_diff(old, file.shown, place.name)
     question = f"{verb} {place.name}{caution(place)}?"
     permit = permit_to_change(question, diff, wanted.path, place, folder)
-    seen = Seen(str(place.path), content_hash(after), first, last, not unseen, changed=True)
+    if len(written) > _MOST_SIGHTINGS:
+        written = [(written[0][0], written[-1][1])]
+    version = content_hash(after)
+    seen = tuple(Seen(place.key, version, *lines, not unseen, changed=True) for lines in written)
     missing = takewhile(lambda parent: not parent.exists(), place.path.parents)
     record = FileChange(
-        *(str(place.path), place.name, version_of(before), seen.hash, *tally(diff)),
+        *(place.key, place.name, version_of(before), version, *tally(diff)),
         diff=shortened(diff),
         encoding=wanted.encoding,
-        folders=tuple(map(str, missing)),
+        folders=tuple(well_formed(str(parent)) for parent in missing),
     )
-    output = Output(report + _links_note(place.path), seen=(seen,), change=record)
+    output = Output(report + _links_note(place.path), seen=seen, change=record)
     return Change(place, before, after, permit, output)
 
 
@@ -178,20 +238,57 @@ def _links_note(path: Path) -> str:
     return f" The change also shows under {counted(others, 'other hard link')}." if others else ""
 
 
-def _edit(file: EditableText, wanted: EditFile, name: str, redactor: Redactor) -> tuple[int, int]:
-    """The first and last line of the new text."""
-    text, old = file.shown, with_newlines(wanted.old)
+def _edit(
+    file: EditableText, edits: Sequence[Edit], place: Place, redactor: Redactor
+) -> list[tuple[int, int]]:
+    """Makes the edits in turn. Returns the first and last line of each new text."""
+    original = file.shown
+    changed: list[tuple[int, int]] = []  # each with its first line, and how many more it has
+    for number, edit in enumerate(edits, 1):
+        old, text = with_newlines(edit.old), file.shown
+        try:
+            starts = _places_of(old, edit, text, place, redactor)
+        except UsageError as error:
+            if len(edits) == 1:
+                raise
+            overlaps = old in original and old not in text
+            why = "An earlier edit of this call changes its `old`." if overlaps else error
+            raise UsageError(
+                f"Edit {number} of {len(edits)} failed, so none was made. {why}"
+            ) from error
+        file.replace_each(((start, start + len(old)) for start in starts), edit.new)
+        new, lines = with_newlines(edit.new), line_numbers(text, starts)
+        growth, height = new.count("\n") - old.count("\n"), max(line_count(new) - 1, 0)
+        changed = [(first + growth * bisect_left(lines, first), more) for first, more in changed]
+        changed += [(line + growth * n, height) for n, line in enumerate(lines)]
+    return sorted((max(first, 1), max(first, 1) + more) for first, more in changed)
+
+
+def _places_of(old: str, edit: Edit, text: str, place: Place, redactor: Redactor) -> list[int]:
     # A match that takes only part of a placeholder would destroy the key behind it.
     inside = {n for key in redactor.placeholders.finditer(text) for n in range(*key.span())[1:]}
-    starts: list[int] = []
-    start = -1
-    while len(starts) < 2 and (start := text.find(old, start + 1)) >= 0:
-        if inside.isdisjoint((start, start + len(old))):
-            starts.append(start)
+    found = (at for at in occurrences(text, old) if inside.isdisjoint((at, at + len(old))))
+    starts = list(islice(found, _MOST_PLACES + 1))
     if not starts:
-        raise UsageError(f"`old` is not in {name}. Read the file and copy the text exactly.")
-    if len(starts) > 1:
-        raise UsageError(f"`old` occurs more than once in {name}. Add the lines around it.")
-    file.replace(starts[0], starts[0] + len(old), wanted.new)
-    first = text.count("\n", 0, starts[0]) + 1
-    return first, first + max(line_count(with_newlines(wanted.new)) - 1, 0)
+        # Being allowed to edit a file is not being allowed to read it.
+        may_quote = place.inside and not place.secret
+        how = explain_miss(text, old) if may_quote else "Read the file and copy the text exactly."
+        raise UsageError(f"`old` is not in {place.name}. {how}")
+    if len(starts) > 1 and not edit.replace_all:
+        lines = _lines(line_numbers(text, starts))
+        raise UsageError(
+            f"`old` occurs more than once in {place.name}, at {lines}. "
+            "Add the text around the one that you mean, or set replace_all."
+        )
+    if len(starts) > _MOST_PLACES:
+        raise UsageError(f"`old` occurs over {_MOST_PLACES:,} times. Use the shell.")
+    apart = starts[:1]
+    for start in starts:
+        if start >= apart[-1] + len(old):
+            apart.append(start)
+    return apart
+
+
+def _lines(numbers: Sequence[int]) -> str:
+    each = [str(number) for number in dict.fromkeys(numbers)]
+    return f"line{'s' * (len(each) > 1)} {listed(each, 20)}"
