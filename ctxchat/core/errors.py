@@ -10,7 +10,7 @@ CtxchatError            exit status 1
     ├── ContextOverflowError
     │   └── CeilingError
     ├── ToolSchemaError
-    └── ToolsUnsupportedError
+    └── UnsupportedError
 """
 
 # What a shell reports for a program ended by SIGINT and by SIGPIPE.
@@ -70,5 +70,5 @@ class ToolSchemaError(ProviderError):
         self.tool = tool  # its name in the request
 
 
-class ToolsUnsupportedError(ProviderError):
+class UnsupportedError(ProviderError):
     """The model refused the request because it held tools or images, which the next will not."""

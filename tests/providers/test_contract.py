@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
+from ctxchat.core.errors import ContextOverflowError, ProviderError, UnsupportedError
 from ctxchat.core.events import Retrying, TextDelta
 from ctxchat.core.messages import Message, Reply
 from tests.providers.talk import (
@@ -187,7 +187,7 @@ async def test_passing_faults_are_retried_visibly(mock, dial):
 async def test_a_model_without_tools(mock, dial):
     provider = await dial(mock)
     mock.takes_tools = False
-    with pytest.raises(ToolsUnsupportedError):
+    with pytest.raises(UnsupportedError):
         await reply(provider, ask(tools=(WEATHER,)))
     assert not provider.model.tools and (await reply(provider)).text == "Fine."
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ctxchat.core.config.settings import Settings
-from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
+from ctxchat.core.errors import ContextOverflowError, ProviderError, UnsupportedError
 from ctxchat.core.providers.faults import Fault
 from tests.providers.talk import WEATHER, ask, parse, reply, sliced
 from tests.support.mock import Answer, Mock
@@ -84,7 +84,7 @@ def recorded(name):
         ("llama_overflow.json", "chat", 400, ContextOverflowError, (2048, 3010)),
         ("llama_anthropic_overflow.json", "anthropic", 400, ContextOverflowError, (2048, 3010)),
         ("ollama_overflow_truncate_false.json", "ollama", 400, ContextOverflowError, (None, None)),
-        ("ollama_tools_unsupported.json", "ollama", 400, ToolsUnsupportedError, None),
+        ("ollama_tools_unsupported.json", "ollama", 400, UnsupportedError, None),
         ("ollama_model_not_found.json", "ollama", 404, ProviderError, None),
         ("llama_lone_surrogate.json", "chat", 500, ProviderError, None),
         ("llama_history_with_broken_tool_arguments.json", "chat", 500, ProviderError, None),

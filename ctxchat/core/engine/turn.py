@@ -29,7 +29,7 @@ from ctxchat.core.errors import (
     DoesNotFitError,
     ProviderError,
     StorageError,
-    ToolsUnsupportedError,
+    UnsupportedError,
 )
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import (
@@ -172,7 +172,7 @@ class TurnRunner:
             client, sized = await self._compressor.make_room("before a request")
             try:
                 return await self._stream(client, sized), sized
-            except (CeilingError, ToolsUnsupportedError):
+            except (CeilingError, UnsupportedError):
                 pass  # The user is told, and the next request is within what the model takes.
             except ContextOverflowError:
                 fitting = f"Fitting it to {client.model.limits.window:,} tokens."

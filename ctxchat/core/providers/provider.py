@@ -17,7 +17,7 @@ from ctxchat.core.errors import (
     ContextOverflowError,
     ProviderError,
     ToolSchemaError,
-    ToolsUnsupportedError,
+    UnsupportedError,
 )
 from ctxchat.core.events import Noticed, ReasoningDelta, Retrying, TextDelta, Working
 from ctxchat.core.messages import Effort, Reply, Request, ToolCall
@@ -244,8 +244,8 @@ class Provider:
         if fault.refuses_images and _has_images(request):
             profile.sees = False
             self._warn(f"{profile.id} takes no images, so it is told only that there is one.")
-            return ToolsUnsupportedError(reason, status=fault.status)
-        if isinstance(error, ToolsUnsupportedError):
+            return UnsupportedError(reason, status=fault.status)
+        if isinstance(error, UnsupportedError):
             if not request.tools:
                 return ProviderError(reason, status=fault.status)
             profile.tools = False

@@ -23,7 +23,7 @@ from ctxchat.core.errors import (
     ContextOverflowError,
     CtxchatError,
     ProviderError,
-    ToolsUnsupportedError,
+    UnsupportedError,
 )
 from ctxchat.core.events import Retrying
 from ctxchat.core.messages import Message, Reply, Usage, Value
@@ -83,7 +83,7 @@ class Summariser:
         for _ in range(_LESSONS):
             try:
                 return await self._summarise(replace(job, words=min(job.words, self._cap * 2 // 5)))
-            except (ContextOverflowError, ToolsUnsupportedError) as error:
+            except (ContextOverflowError, UnsupportedError) as error:
                 refusal = error
         raise refusal
 

@@ -1,7 +1,7 @@
 """Turns a provider's failure into a message for the user, with the cause and the next step."""
 
 from ctxchat.core.config.presets import WORKSPACE_HEADER
-from ctxchat.core.errors import ContextOverflowError, ProviderError, ToolsUnsupportedError
+from ctxchat.core.errors import ContextOverflowError, ProviderError, UnsupportedError
 from ctxchat.core.providers.endpoints.endpoint import Endpoint
 from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.wire import MalformedError
@@ -26,7 +26,7 @@ def explain_fault(fault: Fault, endpoint: Endpoint, url: str) -> ProviderError:
     if fault.overflow:
         return ContextOverflowError(reason, limit=fault.limit, tokens=fault.tokens)
     if fault.refuses_tools:
-        return ToolsUnsupportedError(reason, status=fault.status)
+        return UnsupportedError(reason, status=fault.status)
     if not fault.transient:
         return ProviderError(f"{reason} {_advice(fault, endpoint, url)}", status=fault.status)
     wait = fault.wait
