@@ -2,6 +2,7 @@
 
 import asyncio
 import platform
+import os
 import shutil
 import sqlite3
 import urllib.request
@@ -116,9 +117,12 @@ def _local_models() -> Finding:
 def _mcp_servers(settings: Settings) -> Iterator[Finding]:
     for name, server in settings.mcp.items():
         topic = f"mcp.{name}"
-        if bool(server.command) == bool(server.url):
+        program = os.path.expanduser(os.path.expandvars(server.command))  # noqa: PTH111
+        if not server.enabled:
+            yield Finding("note", topic, "switched off")
+        elif bool(server.command) == bool(server.url):
             yield Finding("PROBLEM", topic, "Give it either command or url.", 2)
-        elif server.command and not shutil.which(server.command, path=server.env.get("PATH")):
+        elif server.command and not shutil.which(program, path=server.env.get("PATH")):
             yield Finding("PROBLEM", topic, f"There is no program {server.command}. Install it.", 2)
         else:
             yield Finding("note", topic, "configured; /tools shows whether it connects")

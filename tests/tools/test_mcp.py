@@ -10,6 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxchat.core import paths
+from ctxchat.core.config.load import load_settings
+from ctxchat.core.errors import UsageError
 from ctxchat.core.config.settings import McpSettings
 from ctxchat.core.events import Noticed, ToolStarted
 from ctxchat.core.messages import ToolSpec
@@ -64,9 +67,14 @@ async def test_a_call_asks_first_with_its_arguments(folder):
 async def test_a_server_gets_only_its_own_variables_and_ends_with_the_chat(folder, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789")
     monkeypatch.setenv("MINE", "value")
-    async with serving(folder, s=configured(env={"TOKEN": "${MINE}"})) as bench:
+    network = {"HTTPS_PROXY": "http://127.0.0.1:1", "no_proxy": "a", "NODE_EXTRA_CA_CERTS": "b"}
+    for name, value in network.items():
+        monkeypatch.setenv(name, value)
+    own = {"TOKEN": "${MINE}", "ALSO": "${env:MINE} ${UNSET:-else} ${workspaceFolder}"}
+    async with serving(folder, s=configured(env=own)) as bench:
         seen = json.loads(await bench.text("s__environment"))
     assert seen["env"]["TOKEN"] == "value" and "OPENAI_API_KEY" not in seen["env"]
+    assert seen["env"]["ALSO"] == f"value else {folder}" and network.items() <= seen["env"].items()
     assert seen["cwd"] != str(folder)
     assert gone(seen["pid"])
 
@@ -150,7 +158,7 @@ async def test_an_offer_for_another_model_does_not_change_what_can_be_loaded(fol
 
 
 @pytest.fixture
-def http_server():
+def http_server(request):
     import uvicorn
     from mcp.server import MCPServer
     from starlette.responses import Response
@@ -161,7 +169,8 @@ def http_server():
     def add(a: int, b: int) -> int:
         return a + b
 
-    app = server.streamable_http_app()
+    is_old = getattr(request, "param", "") == "sse"
+    app = server.sse_app(sse_path="/mcp") if is_old else server.streamable_http_app()
 
     async def guarded(scope, receive, send):
         known = scope["type"] != "http" or (b"authorization", b"Bearer right") in scope["headers"]
@@ -174,6 +183,19 @@ def http_server():
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", runner
         runner.should_exit = True
         thread.join()
+
+
+@pytest.mark.parametrize("http_server", ["http", "sse"], indirect=True)
+async def test_either_transport_is_found(folder, http_server):
+    url, headers = http_server[0], {"Authorization": "Bearer right"}
+    servers = {kind: McpSettings(url=url, headers=headers, type=kind) for kind in ("http", "sse")}
+    servers["lost"] = McpSettings(url=f"{url}-gone", headers=headers)
+    servers["stranger"] = McpSettings(url=url, type="sse")
+    async with serving(folder, allow=("http", "sse"), **servers) as bench:
+        assert [await bench.text(f"{kind}__add", a=2, b=3) for kind in ("http", "sse")] == ["5"] * 2
+        await until(lambda: "still connecting" not in problems(bench).values())
+        assert "404 to Streamable HTTP and 404 to SSE" in problems(bench)["lost"]
+        assert "401; check its headers" in problems(bench)["stranger"]
 
 
 async def test_over_http(folder, http_server, monkeypatch):
@@ -200,7 +222,42 @@ def test_names_are_distinct_and_valid_for_every_provider(pairs):
     assert all(re.fullmatch("[A-Za-z][A-Za-z0-9_-]{0,63}", name) for name in names)
 
 
-def test_a_schema_becomes_one_plain_object():
-    schema = {"$schema": "x", "anyOf": [{"properties": {"a": {}}}, True], "required": ["a", "b"]}
-    plain = adopt("s", ToolSpec("t", "", schema)).spec.parameters
-    assert plain == {"type": "object", "properties": {"a": {}}, "required": ["a"]}
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[mcpServers.a]\ncommand = "npx"\nargs = ["-y", "b c", 1]\nenv = { N = 1 }\nautoApprove = []',
+        "[mcp_servers.a]\ncommand = \"npx -y 'b c' 1\"\nenv = { N = '1' }\ndisabled = false",
+        '[mcp.servers.a]\ncommand = ["npx", "-y", "b c", "1"]\nenvironment = { N = "1" }',
+    ],
+)
+def test_a_server_as_a_readme_gives_it(text):
+    assert loaded(text) == McpSettings(command="npx", args=("-y", "b c", "1"), env={"N": "1"})
+
+
+def test_a_remote_server_as_a_readme_gives_it():
+    text = '[mcp.a]\ntype = "streamable-http"\nserverUrl = "u"\nbearer_token_env_var = "T"\n'
+    server = loaded(text + "disabled = true\nstartup_timeout_sec = 90\ntool_timeout_sec = 9")
+    headers = {"Authorization": "Bearer ${T}"}
+    assert server == McpSettings(url="u", type="http", headers=headers, enabled=False, timeout=90)
+    assert not Workbench(".", mcp={"a": server}).servers.by_name
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ('retries = 1\n{"mcpServers": {"a": {"env": {"T": "hunter2"}}}}', "[mcp.a]\ncommand = "),
+        ('[mcp]\ncommand = "hunter2"', "[mcp.NAME]\ncommand = "),
+        ('[mcp.a]\nalwaysAllow = ["b"]', "tools.allow"),
+        ("[mcp.a]\n[mcpServers.a]", "set twice"),
+    ],
+)
+def test_any_other_form_is_shown_the_right_one(text, advice):
+    with pytest.raises(UsageError) as refused:
+        loaded(text)
+    assert advice in str(refused.value) and "hunter2" not in str(refused.value)
+
+
+def loaded(text):
+    paths.config_file().parent.mkdir()
+    paths.config_file().write_text(text)
+    return load_settings().mcp["a"]

@@ -71,9 +71,8 @@ async def test_a_pattern_is_shown_and_granted_at_80_by_24(start, mock, folder, w
     running(mock, "echo one 2>&1 | tail -1", "echo two")
     async with start() as user:
         await user.send("go")
-        await user.sees(READY, "a and + allow: shell(echo *), shell(tail *)", "+ Always allow in")
-        await user.sees("r Deny with a reason")
-        print(user.screen)
+        await user.sees(READY, "a or + covers: shell(echo *), shell(tail *)")
+        await user.sees("+ Always allow in this folder", "r Deny with a reason")
         await user.type(key)
         await user.sees("Done.")
     assert folder_rules(folder) == (("shell(echo *)", "shell(tail *)") if saved else ())

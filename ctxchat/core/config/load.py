@@ -11,6 +11,7 @@ import msgspec
 
 from ctxchat.core import paths
 from ctxchat.core.config import scoping, validation
+from ctxchat.core.config.mcp_forms import advice_on_json, with_usual_servers
 from ctxchat.core.config.settings import Sampling, Settings
 from ctxchat.core.errors import StorageError, UsageError
 from ctxchat.core.files.decoding import with_newlines
@@ -120,11 +121,11 @@ def _read(path: Path) -> str:
 
 def _parse(text: str, path: Path) -> validation.Table:
     try:
-        table: validation.Table = validation.tidy(tomllib.loads(with_newlines(text)))
+        written = tomllib.loads(with_newlines(text))
+        table: validation.Table = validation.tidy(with_usual_servers(written))
     except ValueError as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}. Text goes in straight quotes, one setting a line."
-        ) from None
+        advice = advice_on_json(text) or "Text goes in straight quotes, one setting a line."
+        raise UsageError(f"{path} is not valid TOML: {error}. {advice}") from None
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply to be settings. Move it away.") from None
     except UsageError as error:

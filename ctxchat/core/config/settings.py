@@ -107,6 +107,8 @@ class McpSettings(Section, frozen=True):
     url: str = ""
     headers: dict[str, str] = {}
     timeout: Seconds = 60
+    type: Literal["stdio", "http", "sse"] | None = None  # the transport to try first
+    enabled: bool = True
 
 
 class Settings(Sampling, frozen=True):

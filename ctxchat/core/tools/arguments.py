@@ -75,7 +75,7 @@ def parse_object(call: ToolCall, spec: ToolSpec) -> dict[str, Any]:
                 "The arguments were cut off, so nothing was run. Call again with less: "
                 "write a long file in several smaller steps."
             ) from error
-        raise _refusal(f"The arguments are not a valid JSON object ({error})", spec) from error
+        raise refusal(f"The arguments are not a valid JSON object ({error})", spec) from error
     return given or {}
 
 
@@ -93,10 +93,10 @@ def parse_as(kind: type[A], call: ToolCall, spec: ToolSpec) -> A:
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise _refusal(f"Wrong arguments ({error})", spec) from error
+        raise refusal(f"Wrong arguments ({error})", spec) from error
 
 
-def _refusal(problem: str, spec: ToolSpec) -> UsageError:
+def refusal(problem: str, spec: ToolSpec) -> UsageError:
     required = spec.parameters.get("required", ())
     names = (name + "?" * (name not in required) for name in spec.parameters["properties"])
     usage = f"{spec.name}({', '.join(names)})"

@@ -12,6 +12,7 @@ from ctxchat.core.tools.mcp.loading import loader_spec
 
 # With less room than this, the system prompt and the tools' descriptions take their brief forms.
 SMALL_ROOM = 10_000
+_MOST_SERVED = 128 - len(BUILT_IN)  # Chat Completions refuses a request with more tools.
 
 
 def built_in_specs(terms: Terms) -> list[ToolSpec]:
@@ -54,17 +55,20 @@ def _fitting(specs: list[ToolSpec], share: int, terms: Terms) -> list[ToolSpec]:
 
 def _served(tools: list[McpTool], terms: Terms) -> tuple[list[ToolSpec], str]:
     specs, share = [tool.spec for tool in tools], terms.room // 10
-    if len(_fitting(specs, share, terms)) == len(specs):
+    if len(specs) > _MOST_SERVED:
+        schemas = f"{len(specs):,} MCP tools are more than one request may hold"
+    elif len(_fitting(specs, share, terms)) < len(specs):
+        schemas = f"The schemas of {counted(len(tools), 'MCP tool')} take over a tenth of the room"
+    else:
         return specs, ""
-    schemas = f"The schemas of {counted(len(tools), 'MCP tool')} take over a tenth of the room"
     loaders = (loader_spec(index) for index in _indexes(tools))
     loader = next((spec for spec in loaders if terms.cost(spec) <= share), None)
     if loader is None:
-        return [], f"{schemas}, and so would their index, so they are left out."
+        return [], f"{schemas}. Even their index is too large, so they are left out."
     by_name = {spec.name: spec for spec in specs}
     newest = [by_name[name] for name in dict.fromkeys(reversed(terms.loaded)) if name in by_name]
     loadable = [spec for spec in newest if terms.cost(spec) <= terms.loaded_share]
-    loaded = _fitting(loadable, terms.loaded_share, terms)[::-1]
+    loaded = _fitting(loadable[: _MOST_SERVED - 1], terms.loaded_share, terms)[::-1]
     return [loader, *loaded], f"{schemas}, so the model gets an index and loads what it needs."
 
 

@@ -18,7 +18,7 @@ from ctxchat.core.messages import ToolCall, ToolSpec
 from ctxchat.core.text import one_line, well_formed
 from ctxchat.core.threads import in_thread, uninterrupted
 from ctxchat.core.tools.approvals import DeniedError, Permit
-from ctxchat.core.tools.arguments import parse_as, parse_object
+from ctxchat.core.tools.arguments import parse_as
 from ctxchat.core.tools.builtin import BUILT_IN
 from ctxchat.core.tools.contract import (
     Host,
@@ -204,7 +204,7 @@ class Toolbox:
         raise UsageError(_not_offered(call.name, specs, known=bool(tool)))
 
     def _mcp_step(self, call: ToolCall, tool: McpTool) -> Step:
-        arguments = parse_object(call, tool.spec)
+        arguments = tool.arguments_of(call)
         question = f"Call {one_line(tool.name, 80)} on the MCP server {tool.server}?"
         detail = json.dumps(arguments, indent=2, ensure_ascii=False)
         permit = Permit(question, detail, "json", f"every call of {tool.spec.name}")

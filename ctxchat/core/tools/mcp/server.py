@@ -3,7 +3,9 @@
 import asyncio
 import importlib
 import os
+import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any
@@ -121,7 +123,8 @@ class Server:
         async with asyncio.timeout(self._settings.timeout) as limit, connection as client:
             while True:
                 self._tools_changed.clear()
-                self._listed([adopt(self.name, spec) for spec in await wire.list_tools(client)])
+                specs = await wire.list_tools(client)
+                self._listed(await in_thread(list, map(partial(adopt, self.name), specs)))
                 limit.reschedule(None)
                 self._client, self.problem = client, ""
                 self.settled.set()
@@ -146,8 +149,12 @@ class Server:
 
     def _without_secrets(self, text: str) -> str:
         settings = self._settings
+        text = re.sub(
+            r"(?<=://)[^\s/@]+@", "[hidden]@", text
+        )  # A proxy's address may hold a login.
         for value in (*settings.env.values(), *settings.headers.values(), settings.url):
-            for word in os.path.expandvars(value).split():
+            variables = re.findall(r"\$\{(?:env:)?(\w+)", value)
+            for word in [*value.split(), *(os.environ.get(name, "") for name in variables)]:
                 text = text.replace(word, "[hidden]") if len(word) >= 8 else text
         return one_line(text, 300).rstrip(".")
 
@@ -157,7 +164,9 @@ class McpServers:
 
     def __init__(self, settings: Settings, folder: Path, emit: Callable[[Noticed], None]) -> None:
         configured = settings.mcp if settings.tools.enabled else {}
-        self.by_name = {name: Server(name, own, folder, emit) for name, own in configured.items()}
+        self.by_name = {
+            name: Server(name, own, folder, emit) for name, own in configured.items() if own.enabled
+        }
         self._emit = emit
 
     @property

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import urlsplit
@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client import Transport
+from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import StreamableHTTPError, streamable_http_client
 
@@ -27,6 +29,14 @@ from ctxchat.core.tools.contract import Output
 
 _MOST_TOOLS = 5_000
 _MOST_IMAGES = 8
+_CONNECTED = 0  # Among the statuses, it marks the end of the handshake.
+_TRANSPORT_NAMES = {"http": "Streamable HTTP", "sse": "SSE"}
+_NETWORK = re.compile(
+    r"(?:npm_config_)?(?:(?:https?|all|no)_?)?proxy|npm_config_cafile|SSL_CERT_(?:FILE|DIR)"
+    r"|(?:REQUESTS|CURL|AWS)_CA_BUNDLE|NODE_(?:EXTRA_CA_CERTS|USE_ENV_PROXY|USE_SYSTEM_CA)"
+    r"|UV_(?:NATIVE_TLS|SYSTEM_CERTS)|(?:PIP|DENO)_CERT|GIT_SSL_CAINFO",
+    re.IGNORECASE,
+)
 # What the SDK and the libraries under it raise when a server misbehaves.
 FAULTS = (
     MCPError,
@@ -54,34 +64,72 @@ async def connected(
         if isinstance(message, types.ToolListChangedNotification):
             tools_changed()
 
-    async with AsyncExitStack() as stack:
-        if settings.url:
-            http = await stack.enter_async_context(await in_thread(_http, settings))
-            transport = streamable_http_client(
-                _expanded(settings.url), http_client=http, max_sse_event_size=4 * MAX_TEXT_BYTES
-            )
-        else:
-            transport = stdio_client(_program(settings, folder), stderr)
-        info = types.Implementation(name="ctxchat", version=__version__)
-        yield await stack.enter_async_context(
-            Client(
-                transport,
-                client_info=info,
-                message_handler=on_message,
-                cache=None,
-                validate_tool_results=False,
-            )
+    def client(transport: Transport, *, old: bool = False) -> Client:
+        return Client(
+            transport,
+            mode="legacy" if old else "auto",
+            client_info=types.Implementation(name="ctxchat", version=__version__),
+            message_handler=on_message,
+            cache=None,
+            validate_tool_results=False,
         )
 
+    if settings.command:
+        program = await in_thread(_program, settings, folder)
+        async with client(stdio_client(program, stderr)) as connection:
+            yield connection
+        return
+    url, refusals = _expanded(settings.url, folder), []
+    for kind in _transports(settings.type, url):
+        statuses: list[int] = []
+        http = await in_thread(_http, settings, folder, statuses.append)
+        try:
+            async with client(_over_http(kind, url, http), old=kind == "sse") as connection:
+                statuses.append(_CONNECTED)
+                yield connection
+            return
+        except* FAULTS:
+            if _CONNECTED in statuses or not statuses or statuses[-1] < 300:
+                raise
+            refusals.append(f"{statuses[-1]} to {_TRANSPORT_NAMES[kind]}")
+        if statuses[-1] in (401, 403):
+            raise UsageError(f"it answered {statuses[-1]}; check its headers setting")
+    raise UsageError(f"it answered {' and '.join(refusals)}; check its url setting")
 
-def _http(settings: McpSettings) -> httpx2.AsyncClient:
+
+def _transports(chosen: str | None, url: str) -> list[str]:
+    """Which to try, in order. Many servers that are said to speak one have moved to the other."""
+    is_sse = chosen == "sse" if chosen else urlsplit(url).path.rstrip("/").endswith("/sse")
+    return ["sse", "http"] if is_sse else ["http", "sse"]
+
+
+@asynccontextmanager
+async def _over_http(kind: str, url: str, http: httpx2.AsyncClient) -> AsyncIterator[Any]:
+    most = 4 * MAX_TEXT_BYTES
+    if kind == "sse":
+        sse = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=most)
+        async with sse as streams:
+            yield streams
+    else:
+        async with (
+            http,
+            streamable_http_client(url, http_client=http, max_sse_event_size=most) as streams,
+        ):
+            yield streams
+
+
+def _http(settings: McpSettings, folder: Path, note: Callable[[int], None]) -> httpx2.AsyncClient:
+    """`note` is given the status of each response, which the SDK does not pass on."""
+
     async def check(response: httpx2.Response) -> None:
+        note(response.status_code)
         if response.status_code in (401, 403) and response.request.method == "POST":
             raise UsageError(f"it answered {response.status_code}; check its headers setting")
 
-    loopback = urlsplit(settings.url).hostname in ("localhost", "127.0.0.1", "::1")
+    host = urlsplit(_expanded(settings.url, folder)).hostname
+    loopback = host in ("localhost", "127.0.0.1", "::1")
     return httpx2.AsyncClient(
-        headers={name: _expanded(value) for name, value in settings.headers.items()},
+        headers={name: _expanded(value, folder) for name, value in settings.headers.items()},
         timeout=httpx2.Timeout(settings.timeout, read=None),
         transport=httpx2.AsyncHTTPTransport() if loopback else None,  # which skips any proxy
         event_hooks={"response": [check]},
@@ -90,21 +138,32 @@ def _http(settings: McpSettings) -> httpx2.AsyncClient:
 
 def _program(settings: McpSettings, folder: Path) -> StdioServerParameters:
     """The SDK passes on only a few harmless variables, such as PATH, beside those given here."""
+    command, *arguments, cwd = (
+        os.path.expanduser(_expanded(word, folder))  # noqa: PTH111 (Path would drop a "./")
+        for word in (settings.command, *settings.args, settings.cwd)
+    )
+    own = {name: _expanded(value, folder) for name, value in settings.env.items()}
     return StdioServerParameters(
-        command=os.path.expanduser(settings.command),  # noqa: PTH111 (Path would drop a "./")
-        args=[_expanded(argument) for argument in settings.args],
-        env={name: _expanded(value) for name, value in settings.env.items()},
-        cwd=folder / Path(settings.cwd).expanduser(),
+        command=command, args=arguments, env=_network_variables() | own, cwd=folder / cwd
     )
 
 
-def _expanded(text: str) -> str:
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise UsageError(f"its settings use the variable {match[1]}, which is not set")
-        return os.environ[match[1]]
+def _network_variables() -> dict[str, str]:
+    """Behind a company's proxy, neither `npx` nor the server gets anywhere without these."""
+    return {name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)}
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+
+def _expanded(text: str, folder: Path) -> str:
+    def value(match: re.Match[str]) -> str:
+        kind, name, default = match.groups()
+        if kind == "input:":
+            raise UsageError(f"its settings hold {match[0]}; put the value or ${{VARIABLE}} there")
+        known = {"workspaceFolder": str(folder), **os.environ}
+        if name not in known and default is None:
+            raise UsageError(f"its settings use the variable {name}, which is not set")
+        return known.get(name) or default or ""
+
+    return re.sub(r"\$\{(env:|input:)?([\w-]+)(?::-([^{}]*))?\}", value, text)
 
 
 async def list_tools(client: Client) -> list[ToolSpec]:
