@@ -1,8 +1,8 @@
 """`ctxchat doctor`: what was found and what is wrong. It sends no prompt and downloads nothing."""
 
 import asyncio
-import platform
 import os
+import platform
 import shutil
 import sqlite3
 import urllib.request

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from msgspec import to_builtins
 
 from ctxchat.core import paths
 from ctxchat.core.budget.weights import weigh
@@ -33,7 +34,8 @@ async def test_the_prompt_and_all_tools_stay_within_their_tokens(tmp_path, windo
         prompt = system(talk).replace(str(talk.folder), "/home/someone/code/project")
     assert set(talk.sent()[-1].tools) == set(BUILT_IN)
     specs = [tool.spec if window > 10_000 else tool.brief_spec for tool in BUILT_IN.values()]
-    assert all(talk.sent()[-1].tools[spec.name] == spec.parameters for spec in specs)
+    sent = [tool["function"] for tool in talk.sent()[-1].body["tools"]]
+    assert sent == to_builtins(specs)
     texts = [prompt, *map(schema_text, specs)]
     assert sum(weigh(text, "o200k_base").tokens for text in texts) < most
 
@@ -85,7 +87,10 @@ def test_instructions_come_from_the_user_and_from_the_root_down(bench):
         ("Project instructions (AGENTS.md)", "Here."),
     )
     (bench.folder / ".git").unlink()
-    assert [text for _, text in find_instructions(bench.folder / "a/b/c").files] == ["Mine.", "Here."]
+    assert [text for _, text in find_instructions(bench.folder / "a/b/c").files] == [
+        "Mine.",
+        "Here.",
+    ]
 
 
 @pytest.mark.parametrize("target", ["../outside", ".env", "binary", "large", "missing"])

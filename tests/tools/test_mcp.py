@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from ctxchat.core import paths
 from ctxchat.core.config.load import load_settings
-from ctxchat.core.errors import UsageError
 from ctxchat.core.config.settings import McpSettings
+from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed, ToolStarted
 from ctxchat.core.messages import ToolSpec
 from ctxchat.core.tools.mcp.catalog import adopt
@@ -225,7 +225,7 @@ def test_names_are_distinct_and_valid_for_every_provider(pairs):
 @pytest.mark.parametrize(
     "text",
     [
-        '[mcpServers.a]\ncommand = "npx"\nargs = ["-y", "b c", 1]\nenv = { N = 1 }\nautoApprove = []',
+        '[mcpServers.a]\ncommand = "npx"\nargs = ["-y", "b c", 1]\nenv.N = 1\nautoApprove = []',
         "[mcp_servers.a]\ncommand = \"npx -y 'b c' 1\"\nenv = { N = '1' }\ndisabled = false",
         '[mcp.servers.a]\ncommand = ["npx", "-y", "b c", "1"]\nenvironment = { N = "1" }',
     ],

@@ -14,6 +14,7 @@ from ctxchat.core.context.model_client import ModelClient
 from ctxchat.core.context.recall.tool import look_up
 from ctxchat.core.engine.changes import ChangeLog
 from ctxchat.core.engine.message_queue import MessageQueue
+from ctxchat.core.errors import ToolSchemaError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalClosed, ApprovalRequested, Decision, Event
 from ctxchat.core.messages import ToolCall
@@ -77,6 +78,17 @@ class ToolRunner:
         text = "ctxchat stopped before this call finished. It may or may not have taken effect."
         for call in self._journal.view.open_calls():
             await self._journal.append(e.ToolResult(call, text, "cancelled"))
+
+    async def switch_off_refused(self, error: ToolSchemaError) -> None:
+        tools = self._journal.view.tools
+        if error.tool in tools.off:
+            raise error
+        await self._journal.append(e.ToolsChanged((*tools.off, error.tool), tools.loaded))
+        self._events.notice(
+            f"The provider refused the tool {error.tool}, so it is switched off. {error.reason} "
+            f"/tools on {error.tool} tries it again.",
+            "warning",
+        )
 
     def answer(self, request: ApprovalRequested, decision: Decision) -> None:
         """Only the very request that is open can be answered."""

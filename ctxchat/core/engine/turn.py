@@ -29,6 +29,7 @@ from ctxchat.core.errors import (
     DoesNotFitError,
     ProviderError,
     StorageError,
+    ToolSchemaError,
     UnsupportedError,
 )
 from ctxchat.core.event_queue import EventQueue
@@ -168,10 +169,14 @@ class TurnRunner:
             await self._queue.run_steering()
 
     async def _request(self) -> tuple[e.AssistantMessage, SizedPrompt]:
-        for _ in range(_REFUSALS_LEARNED_FROM):
+        refusals = 0
+        while refusals < _REFUSALS_LEARNED_FROM:
             client, sized = await self._compressor.make_room("before a request")
             try:
                 return await self._stream(client, sized), sized
+            except ToolSchemaError as error:
+                await self._tools.switch_off_refused(error)
+                continue  # This ends, since each round leaves one tool fewer.
             except (CeilingError, UnsupportedError):
                 pass  # The user is told, and the next request is within what the model takes.
             except ContextOverflowError:
@@ -179,6 +184,7 @@ class TurnRunner:
                 self._events.notice(
                     f"The provider found the request too long. {fitting}", "warning"
                 )
+            refusals += 1
         raise DoesNotFitError("The provider keeps refusing the length. Set --context-window lower.")
 
     async def _stream(self, client: ModelClient, sized: SizedPrompt) -> e.AssistantMessage:

@@ -149,9 +149,8 @@ class Server:
 
     def _without_secrets(self, text: str) -> str:
         settings = self._settings
-        text = re.sub(
-            r"(?<=://)[^\s/@]+@", "[hidden]@", text
-        )  # A proxy's address may hold a login.
+        # A proxy's address may hold a login.
+        text = re.sub(r"(?<=://)[^\s/@]+@", "[hidden]@", text)
         for value in (*settings.env.values(), *settings.headers.values(), settings.url):
             variables = re.findall(r"\$\{(?:env:)?(\w+)", value)
             for word in [*value.split(), *(os.environ.get(name, "") for name in variables)]:
