@@ -70,6 +70,16 @@ async def test_of_a_large_file_the_part_in_work_stays_though_its_lines_moved(sta
     assert ended.after < 0.6 * ended.before
 
 
+async def test_the_next_places_for_a_repeated_change_stay(start):
+    talk = await start(32_768, settings=SETTINGS)
+    parts = [f"{code(f'part{n}', 300)}result_{n} = old_name(rows, {n})\n" for n in range(6)]
+    (talk.folder / "a.py").write_text("".join(parts))
+    await work(talk, call("edit_file", path="a.py", old="0 = old_name", new="0 = better"))
+    await chatter(talk)
+    text = await after_compressing(talk)
+    assert all(f"result_{n} = old_name(rows, {n})" in text for n in (1, 2, 3))
+
+
 async def test_only_what_needs_no_approval_is_read_again(start, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key := "sk-not-a-real-key-123456")
     talk = await start(32_768, settings=SETTINGS)

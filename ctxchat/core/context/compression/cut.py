@@ -27,7 +27,7 @@ FILE_NAMES = 0.04
 MOST_WORKING_SET = 16_000
 MOST_OWN_WORDS = 12_000
 # Tool output goes stale fast, and the working set holds what is still needed of it.
-MOST_VERBATIM_BESIDE_FILES = 8000
+MOST_VERBATIM_BESIDE_FILES = 6000
 _WORKING_SET_FIRST = 0.8  # of what may stay
 _PLACEHOLDER_TOKENS = 40
 

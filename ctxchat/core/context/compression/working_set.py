@@ -1,13 +1,16 @@
 """The working set: the parts of files that the task is working on, read afresh from the disk.
 
-Every recent read or edit warms the lines that it showed, and an edit also warms those around
-them. The warmest lines stay in view. Lines are recognised by their text, since each edit
-changes their numbers.
+Every recent read or edit warms the lines that it showed, An edit also warms the lines around it,
+the rest of its file a little, and the next places that hold what it replaced, since renaming or
+ticking off a list repeats one change. The warmest lines stay in view. Lines are recognised by
+their text, since each edit changes their numbers.
 """
 
 import itertools
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -21,6 +24,7 @@ from ctxchat.core.files.places import locate
 from ctxchat.core.files.redaction import Redactor
 from ctxchat.core.messages import Value
 from ctxchat.core.store.session import StoredSession
+from ctxchat.core.text import shared_ends
 from ctxchat.core.tools.approvals import permit_to_read
 from ctxchat.core.tools.arguments import path_of
 
@@ -32,8 +36,13 @@ _TELLING = 8  # characters; a shorter line could be from anywhere in the file
 _COOLING = 20  # entries after which a use counts half
 _NARROW = 10  # blocks; a longer read says less about each of its lines
 _NEAR_AN_EDIT = 0.5  # of an edit's warmth, for the next block; it falls with the distance
-_IN_AN_EDITED_FILE = 0.1  # likewise, for every block
+_IN_AN_EDITED_FILE = 5  # times an edit's warmth, spread over all of the file's blocks
+_TOO_COLD = 0.02  # to be worth its tokens in every request
+_SHORTEST_PIECE = 3  # characters
+_MOST_PIECES = 3  # of one edit
 _HEADING_TOKENS = 15
+_WORD = re.compile(r"\w")
+_CHANGED_LINES = re.compile(r"(?<=\n)((?:-.*\n)+)((?:\+.*\n)*)")
 
 
 class Workspace(Value, frozen=True):
@@ -49,6 +58,7 @@ class _Use(Value, frozen=True):
     seq: int
     lines: frozenset[str]
     changes: bool
+    replaced: tuple[str, ...] = ()  # the words that it changed within lines
 
 
 class _Block(Value, frozen=True):
@@ -103,12 +113,34 @@ def _uses(entries: Sequence[e.Entry], view: View, folder: Path) -> dict[str, lis
             continue
         for seen in entry.seen:
             lines = _lines_of_arguments(entry.call.arguments) if seen.changed else _lines_in(entry)
-            uses[seen.path].append(_Use(entry.seq, lines, seen.changed))
+            diff = entry.change.diff if entry.change else ""
+            # The arguments of an edit may hold only a part of a line, but its diff has them whole.
+            lines |= _telling(line[1:] for line in diff.split("\n"))
+            uses[seen.path].append(_Use(entry.seq, lines, seen.changed, _replaced(diff)))
         if entry.status == "error" and entry.call.name == "edit_file":
             path = str(folder / path_of(entry.call))
             if path in uses:
                 uses[path].append(_Use(entry.seq, _lines_of_arguments(entry.call.arguments), True))
     return uses
+
+
+def _replaced(diff: str) -> tuple[str, ...]:
+    """What an edit most often took out of the lines that it changed only in part."""
+    pieces: Counter[str] = Counter()
+    for removed, added in _CHANGED_LINES.findall(diff):
+        for old, new in zip(removed.splitlines(), added.splitlines(), strict=False):
+            head, tail = shared_ends(old[1:], new[1:])
+            start, end = head + 1, len(old) - tail
+            if 2 * (end - start) > len(old):
+                continue
+            # Whole words, and enough of them that the piece does not occur everywhere.
+            while start > 1 and (_WORD.match(old, start - 1) or end - start < _SHORTEST_PIECE - 1):
+                start -= 1
+            while end < len(old) and (_WORD.match(old, end) or end - start < _SHORTEST_PIECE):
+                end += 1
+            if (piece := old[start:end]).strip() and piece not in new:
+                pieces[piece] += 1
+    return tuple(piece for piece, _ in pieces.most_common(_MOST_PIECES))
 
 
 def _dropped_files(stored: StoredSession) -> set[str]:
@@ -137,6 +169,8 @@ def _warmed(name: str, lines: list[str], uses: Sequence[_Use], now: int) -> Iter
     for place, start in enumerate(starts):
         for line in _telling(lines[start : start + _BLOCK]):
             holders[line].add(place)
+    texts = ["\n".join(lines[start : start + _BLOCK]) for start in starts]
+    holding = cache(lambda piece: {place for place, text in enumerate(texts) if piece in text})
     warmth, everywhere = [0.0] * len(starts), 0.0
     for use in uses:
         fresh = 1 / (1 + (now - use.seq) / _COOLING)
@@ -144,15 +178,20 @@ def _warmed(name: str, lines: list[str], uses: Sequence[_Use], now: int) -> Iter
         places = {place for held in found if len(held) == 1 for place in held}
         # A block whose lines all occur elsewhere too is known by the blocks on both sides of it.
         places |= {place + 1 for place in places if place + 2 in places}
-        each = fresh * min(1, _NARROW / max(len(places), 1)) ** 0.5
+        each = fresh * min(1, _NARROW / max(len(places), 1))
         for place in places:
             warmth[place] += each
         if use.changes:
-            everywhere += fresh * _IN_AN_EDITED_FILE
+            everywhere += fresh * min(1, _IN_AN_EDITED_FILE / len(starts))
             for place, distance in _around(places, len(starts)):
                 warmth[place] += each * _NEAR_AN_EDIT / distance
+            alike = sorted(set().union(*map(holding, use.replaced)))
+            # Work tends to go down a file, so the places after the edit come first.
+            alike.sort(key=lambda place: place < min(places, default=0))
+            for order, place in enumerate(alike):
+                warmth[place] += fresh / (1 + order / _NARROW * 2)
     for start, own in zip(starts, warmth, strict=True):
-        if own or everywhere:
+        if own + everywhere >= _TOO_COLD:
             yield _Block(name, start + 1, lines[start : start + _BLOCK], own + everywhere)
 
 
