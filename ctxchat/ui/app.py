@@ -61,7 +61,8 @@ class ChatApp(TerminalApp):
                 return  # The screens are being taken down.
             self._show(event)
             self.attention.take(event)
-            self.main.update_state()
+            if not isinstance(event, e.TextDelta | e.ReasoningDelta | e.MeterMoved):
+                self.main.update_state()
             if isinstance(self.screen, Dialog):
                 self.screen.on_chat_event(event)
 
@@ -205,12 +206,13 @@ class ChatApp(TerminalApp):
             self.main.transcript.show(e.Noticed(str(error), "warning"))
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            self.main.approvals.notice(event)
-            if self.main.approvals.choosing:
-                self.main.update_state()
         if isinstance(event, events.Key | events.Paste | events.MouseDown | events.MouseScrollUp):
             self.attention.notice_input()
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            if self.main.approvals.intercept(event):
+                return
+            if self.main.approvals.choosing:
+                self.main.update_state()
         await super().on_event(event)
 
     def on_app_focus(self) -> None:

@@ -1,10 +1,12 @@
 """Shows approval prompts one at a time, and keeps typing from answering them by accident.
 
 A prompt gets the keyboard only after a pause in typing. Until then, and again from any paste or
-letter that is no answer, input goes on into the composer, so none of it is lost either.
+letter that is no answer, input goes on into the composer, so none of it is lost either. A
+message may begin with an answer's letter, as "also" does, so such a letter counts only alone.
 """
 
-from typing import TYPE_CHECKING
+import asyncio
+from typing import TYPE_CHECKING, NamedTuple
 
 from textual import events
 from textual.timer import Timer
@@ -19,6 +21,14 @@ if TYPE_CHECKING:
 PAUSE = 0.4  # seconds without input
 PAUSE_WHILE_WRITING = 1.5  # people stop to think in mid-sentence
 CHOOSING_KEYS = ("left", "right", "tab", "shift+tab")
+FINAL_LETTERS = ("y", "a", "n")
+NEXT_LETTER = 0.3  # seconds in which more typing makes such a letter the start of a word
+
+
+class _Letter(NamedTuple):
+    key: str
+    prompt: "Approval"
+    timer: asyncio.TimerHandle
 
 
 class ApprovalQueue:
@@ -29,6 +39,7 @@ class ApprovalQueue:
         self._composer, self._above = composer, above
         self._waiting: list[ApprovalRequested] = []
         self._pause: Timer | None = None
+        self._letter: _Letter | None = None  # an answer, unless more is typed at once
         self.choosing = False  # The user has moved between the prompt's answers.
 
     def ask(self, request: ApprovalRequested) -> None:
@@ -52,15 +63,42 @@ class ApprovalQueue:
             self._composer.screen.mount(self.prompt, before=self._above)
             self.hold()
 
-    def notice(self, event: events.Key | events.Paste) -> None:
-        """Sees all input before it goes to the widget in focus."""
+    def intercept(self, event: events.Key | events.Paste) -> bool:
+        """Sees all input first, and returns whether it is kept from the widget in focus."""
+        if self._letter:
+            return self._follow_letter(self._letter.key, event)
         if not self.prompt or self.prompt.asking_why:
-            return
+            return False
         writing = isinstance(event, events.Paste) or self._is_for_the_draft(event, self.prompt)
         if writing or self._composer.screen.focused is not self.prompt:
             self.hold(writing=writing)
         elif isinstance(event, events.Key) and event.key in CHOOSING_KEYS:
             self.choosing = True
+        elif isinstance(event, events.Key) and event.key in FINAL_LETTERS:
+            timer = asyncio.get_running_loop().call_later(NEXT_LETTER, self._answer_with_letter)
+            self._letter = _Letter(event.key, self.prompt, timer)
+            return True
+        return False
+
+    def _follow_letter(self, letter: str, event: events.Key | events.Paste) -> bool:
+        """Enter or the same letter confirms it. Anything else shows that it began a message."""
+        if isinstance(event, events.Key) and event.key in ("enter", letter):
+            self._answer_with_letter()
+            return True
+        self._composer.write(self._release_letter().key)
+        self.hold(writing=True)
+        return False
+
+    def _answer_with_letter(self) -> None:
+        key, prompt, _ = self._release_letter()
+        if prompt is self.prompt:
+            prompt.post_message(events.Key(key, key))
+
+    def _release_letter(self) -> _Letter:
+        letter, self._letter = self._letter, None
+        assert letter
+        letter.timer.cancel()
+        return letter
 
     def _is_for_the_draft(self, event: events.Key, prompt: "Approval") -> bool:
         """Enter sends a draft in place of an answer, unless the user has begun to choose one."""

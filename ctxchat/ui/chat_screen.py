@@ -111,6 +111,10 @@ class ChatScreen(BareScreen, inherit_bindings=False):
     def on_chip_area_remarked(self, message: Composer.Remarked) -> None:
         self.hints.flash(message.text, message.level)
 
+    def on_composer_sent(self) -> None:
+        if not self.transcript.following:
+            self.transcript.to_end()
+
     def on_composer_chip_opened(self, message: Composer.ChipOpened) -> None:
         from ctxchat.ui.screens.paste import LONGEST_EDITED, PasteDialog
 

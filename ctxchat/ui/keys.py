@@ -75,7 +75,13 @@ MENU: Keys = (("↑↓", "choose"), ("Tab", "complete"), ("Enter", "take"), ("Es
 CHIP: Keys = (("Enter", "send"), ("Tab", "edit the paste"), ("Backspace", "remove it"), _NEW_LINE)
 SHELL: Keys = (("Enter", "run this in the shell"), ("Space before the !", "send it as a message"))
 FIND: Keys = (("Enter ↑", "earlier"), ("↓", "later"), ("Esc", "close"))
-APPROVAL: Keys = (("←→", "choose"), ("Enter", "confirm"), ("↑↓", "scroll"), ("Esc", "stop"))
+APPROVAL: Keys = (
+    ("←→", "choose"),
+    ("Enter", "confirm"),
+    ("↑↓", "scroll"),
+    ("Esc", "stop"),
+    ("Type", "to reply instead"),
+)
 APPROVAL_SOON: Keys = (("Pause typing", "to answer the question above"), ("Esc", "stop"))
 APPROVAL_WRITING: Keys = (
     ("Enter", "send this instead"),

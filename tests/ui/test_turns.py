@@ -271,3 +271,16 @@ async def test_a_finished_plan_leaves_the_screen(start, mock, last, stays):
         await user.ask("go")
         await user.sees("Fine.")
         assert ("Ctrl+T" in user.screen) is stays
+
+
+@pytest.mark.parametrize(("typed", "runs"), [("also check\r", False), ("y\r", True), ("y", True)])
+async def test_the_first_letter_of_a_message_answers_no_approval(start, mock, folder, typed, runs):
+    answers = iter([Answer(calls=[("shell", {"command": "touch ran"})])])
+    mock.script = lambda seen: next(answers, Answer("Fine."))
+    async with start() as user:
+        await user.send("go")
+        await user.sees("Enter confirm")
+        await user.type(typed)
+        await user.sees("Fine.")
+        assert (folder / "ran").exists() is runs
+        assert mock.requests[1].messages[-1].text.endswith("also check") is not runs

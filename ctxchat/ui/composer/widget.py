@@ -55,6 +55,9 @@ class Composer(ChipArea):
             super().__init__()
             self.chip = chip
 
+    class Sent(Message):
+        """A message or a command was sent."""
+
     def __init__(self, chat: Chat, menu: Menu) -> None:
         super().__init__(chat.tokens, placeholder="Ask anything")
         self.sent = History(chat)
@@ -199,6 +202,7 @@ class Composer(ChipArea):
         if (given := self._trimmed()).text.strip():
             self._hold_frames()
             self.shelve()
+            self.post_message(self.Sent())
             self._chat.submit(given, after_turn=after_turn)
 
     def _hold_frames(self) -> None:

@@ -46,6 +46,10 @@ class Timeline:
         """The key of what is under way, which the next entry will take over."""
         return (self.last_seq + 1) * STRIDE
 
+    @property
+    def latest_notice(self) -> int:
+        return max(self._notices, default=0)
+
     def pieces(self, key: int) -> list[Piece]:
         if key == self.end:
             if self._live is None:

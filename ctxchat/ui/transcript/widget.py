@@ -84,7 +84,9 @@ class Transcript(Widget):
         match event:
             case TextDelta(text) | ReasoningDelta(text) | ToolPrinted(tail=text):
                 self._frame_timer.soon(len(text))
-            case EntryLogged(UserMessage()) | Reported():
+            case Reported():  # One that is taller than the view is read from its head.
+                self._move(self._viewport.show, Position(self._viewport.timeline.latest_notice))
+            case EntryLogged(UserMessage()):
                 self._frame_timer.stop()
                 self.to_end()
             case _:

@@ -59,11 +59,10 @@ class PlanAndQueue(Lines):
         done = [index for index, line in enumerate(self._plan) if _DONE.match(line)]
         first = max(0, min(done[-1] if done else 0, len(self._plan) - most))
         shown = self._plan[first : first + most]
-        note = f" {len(done)} done" if done else ""
-        if len(shown) < len(self._plan):
-            note += f"{' ·' if done else ''} {len(self._plan) - len(shown)} more"
-        key = [(f" Ctrl+T {'hide' if self._plan_open else 'show'} ", "muted"), RULE]
-        heading = spread([RULE, (" Plan", "bold tool"), (f"{note} ", "muted")], key, width, RULE)
+        steps = len(_steps(self._plan))
+        note = f" {len(done)} of {steps} done " if steps else " "
+        key = [(f" Ctrl+T {'hide' if is_open else 'show'} ", "muted"), RULE] * (not self._folded)
+        heading = spread([RULE, (" Plan", "bold tool"), (note, "muted")], key, width, RULE)
         return [heading] + [
             [(" ", ""), (fit(line, width - 2), "muted" if _DONE.match(line) else "")]
             for line in shown
@@ -78,7 +77,11 @@ class PlanAndQueue(Lines):
         return rows
 
 
+def _steps(plan: list[str]) -> list[str]:
+    """The lines that are neither headings nor notes under a step."""
+    return [line for line in plan if _DONE.match(line) or _OPEN.match(line)]
+
+
 def _is_finished(plan: list[str]) -> bool:
-    """Whether it has steps, and all are ticked. Headings and notes under a step are no steps."""
-    steps = [line for line in plan if _DONE.match(line) or _OPEN.match(line)]
+    steps = _steps(plan)
     return bool(steps) and all(map(_DONE.match, steps))
