@@ -11,6 +11,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from ctxchat.core.budget import gate
 from ctxchat.core.context import segments
 from ctxchat.core.context.view import View
+from ctxchat.core.engine import undo
 from ctxchat.core.engine.tool_runner import ToolRunner
 from ctxchat.core.user_input import InputPart
 from tests.simulation.world import World
@@ -74,6 +75,11 @@ def test_it_notices_a_paste_that_is_taken_for_typing(monkeypatch):
 def test_it_notices_a_call_that_does_not_wait_for_steering(monkeypatch):
     monkeypatch.setattr(ToolRunner, "check_not_steered", lambda _: None)
     assert "unsteered" in failure_of_the_simulation()
+
+
+def test_it_notices_an_undo_that_leaves_the_files(monkeypatch):
+    monkeypatch.setattr(undo, "net_changes", lambda _: {})
+    assert "did not restore" in failure_of_the_simulation()
 
 
 def test_it_notices_a_drop_that_does_nothing(monkeypatch):

@@ -116,6 +116,29 @@ class World(RuleBasedStateMachine):
         if ask:
             self.chat_on(2)
 
+    @rule(between=st.sampled_from(["", "/compress", "restart", "edit"]), redo=st.booleans())
+    def work_and_undo(self, between, redo):
+        self._act(lambda chat: None, None)
+        before, mark, self.calls_owed = self._files(), self._new_mark(), 2
+        self._act(lambda chat: chat.submit(mark), None)
+        said = self.talk.entries(entries.UserMessage)
+        if not said or said[-1].text != mark or self.talk.outcomes[-1] == "blocked":
+            return  # The turn never began, or has been taken back already.
+        if between == "restart":
+            self.restart()
+        elif between == "edit":
+            self.edit_a_file_outside(ask=False)
+            before["notes.txt"] = self.notes.read_bytes()
+        elif between:
+            self._act(lambda chat: chat.submit(between), None)
+        after, request = self._files(), self._next_request()
+        self._insist_on("/undo", entries.Rewound)
+        assert self._files() == before, "the undo did not restore the files"
+        assert mark not in "\n".join(self._next_request()), "the undone turn is sent"
+        if redo:
+            self._insist_on("/redo", entries.Undone)
+            assert (self._files(), self._next_request()) == (after, request), "the redo differs"
+
     @rule()
     def drop_a_message(self):
         self._act(lambda chat: None, None)
@@ -136,7 +159,7 @@ class World(RuleBasedStateMachine):
             [
                 *["/compress", "/compress", "/compress offline", "/compress cancel"],
                 *["/compress undo", "/retry", "/drop {seq}", "/edit {seq} Edited."],
-                "/drop undo",
+                *["/drop undo", "/undo", "/undo", "/redo", "/diff"],
                 *["/pin PIN-{seq}-MARK", "/unpin {seq}", "/tools off search", "/tools on search"],
                 *["/model other/mock", "/model compatible/mock"],
             ]
@@ -277,6 +300,22 @@ class World(RuleBasedStateMachine):
             kinds = events.ToolStarted | events.ApprovalRequested | events.TurnEnded
         await self.talk.until(lambda: self.talk.of(kinds, self.talk.events[start:]))
 
+    def _insist_on(self, command, kind):
+        """A command that meets a full disk must change no file, and work when it is given again."""
+        logged, files = len(self.talk.entries(kind)), self._files()
+        for _ in range(self.writes_to_fail + 1):
+            self._act(lambda chat: chat.submit(command), None)
+            if len(self.talk.entries(kind)) > logged:
+                return
+            assert self._files() == files, f"a failed {command} changed files"
+        raise AssertionError(f"{command} did nothing: {self.talk.notices[-200:]}")
+
+    def _files(self):
+        folder = self.talk.folder
+        return {
+            str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in folder.rglob("*")
+        }
+
     def _model(self):
         switched = [n.text for n in self.talk.of(events.Noticed) if n.text.startswith("Now using")]
         return switched[-1].split()[2].rstrip(",") if switched else "compatible/mock"
@@ -286,7 +325,7 @@ class World(RuleBasedStateMachine):
 
     def _watch_writes(self):
         session = self.talk.chat.stored
-        for name in ("append", "keep"):
+        for name in ("append", "keep", "keep_file"):
             setattr(session, name, self._failing(getattr(session, name)))
 
     def _failing(self, write):
@@ -317,6 +356,8 @@ class World(RuleBasedStateMachine):
                 *[("read_file", {"path": f"{number}.txt"}) for number in range(4)],
                 ("update_plan", {"plan": f"PLAN-{self.plans}-MARK"}),
                 ("write_file", {"path": f"new{self.plans}.txt", "content": "new"}),
+                ("write_file", {"path": f"in/{self.plans % 3}/{self.plans}.txt", "content": ""}),
+                ("edit_file", {"path": "0.txt", "old": " ", "new": "  ", "replace_all": True}),
                 ("read_file", {"path": "notes.txt"}),
                 *[("write_file", {"path": "notes.txt", "content": f"Mine {self.plans}\n"})] * 2,
                 ("recall", {"query": "typed mark"}),
@@ -342,6 +383,7 @@ _WEATHER = {
 def _protected(log):
     """The pins and the plan, worked out from the log without the product's help."""
     pins, plans = {}, {}
+    redone = {entry.target for entry in log if isinstance(entry, entries.Undone)}
     for entry in log:
         match entry:
             case entries.Pinned():
@@ -350,7 +392,7 @@ def _protected(log):
                 pins.pop(entry.target, None)
             case entries.PlanUpdated():
                 plans[entry.seq] = entry.plan
-            case entries.Rewound():
+            case entries.Rewound() if entry.seq not in redone:
                 plans = {seq: plan for seq, plan in plans.items() if seq < entry.target}
     return [SYSTEM, *pins.values(), *list(plans.values())[-1:]]
 
