@@ -1,5 +1,6 @@
 """Chooses the cut, from which messages stay verbatim, and builds the digest of those before it."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 
@@ -30,6 +31,7 @@ MOST_OWN_WORDS = 12_000
 MOST_VERBATIM_BESIDE_FILES = 6000
 _WORKING_SET_FIRST = 0.8  # of what may stay
 _PLACEHOLDER_TOKENS = 40
+_MOST_CANDIDATES = 4000  # messages; several times as many as the share for quotes can hold
 
 
 class Notes(Value, frozen=True):
@@ -193,7 +195,9 @@ class Cutter:
         ]
         share = int(min(OWN_WORDS * self._budget, MOST_OWN_WORDS, free / 2))
         ordinary = int(min(share, self._removable / 4))
-        chosen = own_words(kept, leaving, standing, share, ordinary, self._cost)
+        chosen = own_words(
+            kept, _candidates(leaving, standing), standing, share, ordinary, self._cost
+        )
         return tuple(sorted([*chosen, *protected], key=lambda quote: (quote.seq, quote.offset)))
 
     def _gain(self, plan: Plan) -> int:
@@ -207,6 +211,17 @@ class Cutter:
 
     def _head_tokens(self, view: View) -> int:
         return self._cost("\n\n".join(text for *_, text in preamble.sections(view)))
+
+
+def _candidates(messages: list[e.UserMessage], standing: Collection[int]) -> list[e.UserMessage]:
+    """Of a huge imported history, only the messages that have a chance to be quoted."""
+    if len(messages) <= _MOST_CANDIDATES:
+        return messages
+    distinct = {message.text: message for message in messages}.values()
+    shortest = heapq.nsmallest(_MOST_CANDIDATES // 2, distinct, lambda message: len(message.text))
+    ends = [*messages[: _MOST_CANDIDATES // 4], *messages[-_MOST_CANDIDATES // 4 :]]
+    chosen = {*standing, *(message.seq for message in (*shortest, *ends))}
+    return [message for message in messages if message.seq in chosen]
 
 
 def _files_touched(
