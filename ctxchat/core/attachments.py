@@ -12,7 +12,7 @@ from ctxchat.core.entries import Attachment, Seen
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import file_encoding, with_newlines
 from ctxchat.core.files.diffs import line_count
-from ctxchat.core.files.media import read_media
+from ctxchat.core.files.media import read_media, seen_of_document, unread_notice
 from ctxchat.core.files.mentions import Lines, Mention, complete_path, mentions
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, opened, read_bytes
 from ctxchat.core.files.places import Place, locate
@@ -85,7 +85,8 @@ def _read(
         if lines:
             media = _cut(StringIO(media), name, lines)
             name = _with_range(name, lines, media)
-        return Attachment(name, redactor.hide(media))
+        seen, notice = seen_of_document(place, whole=not lines), unread_notice(media, name)
+        return Attachment(name, redactor.hide(media), seen=seen, notice=notice)
     except UsageError as error:
         return str(error)
 

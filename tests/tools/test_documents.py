@@ -25,6 +25,7 @@ from pypdf import PdfWriter
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.documents import office, pdf, word
 from ctxchat.core.files.media import read_media
+from tests.support.talk import Talk
 
 
 def saved(save):
@@ -318,3 +319,47 @@ def test_a_damaged_document_is_read_or_refused(folder, kind, capfd):
         except UsageError:
             outcomes.add(UsageError)
     assert str in outcomes and capfd.readouterr() == ("", "")
+
+
+async def test_an_attached_document_reaches_the_model_and_the_user_learns_what_did_not(tmp_path):
+    async with Talk(tmp_path) as talk:
+        (talk.folder / "lease.docx").write_bytes(contract())
+        await talk.say("Check @lease.docx")
+        assert CONTRACT in talk.sent()[-1].text
+        assert "lease.docx has pictures" in talk.notices
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": 1, "ensure_ascii": False}])
+async def test_a_notebook_is_edited_by_the_text_of_its_cells(trusted, layout):
+    trusted.write({"a.ipynb": notebook(**layout)})
+    await trusted.text("read_file", path="a.ipynb")
+    old, new = 'load("é")\nplot(x)', 'load("è\\n")\ncheck(x)\nplot(x)'
+    assert "at line 7" in await trusted.text("edit_file", path="a.ipynb", old=old, new=new)
+    expected = json.loads(notebook())
+    expected["cells"][1]["source"] = ['x = load("è\\n")\n', "check(x)\n", "plot(x)"]
+    assert (trusted.folder / "a.ipynb").read_text() == json.dumps(expected, **layout)
+    assert "è" in await trusted.text("read_file", path="a.ipynb", offset=7, limit=1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("plot(y)", "", "is not in a.ipynb"),
+        ('"nbformat": 4', '"nbformat": ', "would leave a.ipynb invalid"),
+        ("plot(x)", "\x1e\x1f", "cannot be edited safely"),
+    ],
+)
+async def test_an_edit_never_breaks_a_notebook(trusted, old, new, said):
+    trusted.write({"a.ipynb": notebook()})
+    assert said in (await trusted.call("edit_file", path="a.ipynb", old=old, new=new)).text
+    assert (trusted.folder / "a.ipynb").read_bytes() == notebook()
+
+
+async def test_a_notebook_that_was_run_again_must_be_read_again(trusted):
+    edit = {"path": "a.ipynb", "old": "plot", "new": "draw"}
+    await trusted.text("write_file", path="a.ipynb", content=notebook().decode())
+    trusted.write({"a.ipynb": notebook(indent=2)})
+    assert "has changed" in (await trusted.call("edit_file", **edit)).text
+    await trusted.text("read_file", path="a.ipynb")
+    assert "Edited" in await trusted.text("edit_file", **edit)
+    assert "Wrote" in await trusted.text("write_file", path="a.ipynb", content='{"cells": []}')

@@ -4,10 +4,13 @@ from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 
+from ctxchat.core.entries import Seen
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import with_newlines
 from ctxchat.core.files.documents import UnreadableError, missing_library
 from ctxchat.core.files.opening import MAX_MEDIA_BYTES, opened, read_bytes
+from ctxchat.core.files.places import Place
+from ctxchat.core.files.versions import version_on_disk
 from ctxchat.core.messages import Image
 from ctxchat.core.text import counted, well_formed
 
@@ -56,6 +59,17 @@ def read_media(path: Path) -> Image | str | None:
     if isinstance(found, UsageError):
         raise UsageError(str(found))
     return found
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def seen_of_document(place: Place, whole: bool) -> tuple[Seen, ...]:
+    """Of all documents only a notebook can be edited, so only its version is recorded."""
+    if not is_notebook(place.path) or not (version := version_on_disk(place.path)):
+        return ()
+    return (Seen(place.key, version, whole=whole),)
 
 
 def unread_notice(text: str, name: str) -> str:

@@ -10,7 +10,7 @@ from ctxchat.core.entries import Seen
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Noticed
 from ctxchat.core.files.decoding import file_encoding
-from ctxchat.core.files.media import read_media
+from ctxchat.core.files.media import read_media, seen_of_document
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, opened
 from ctxchat.core.files.places import Place, locate, require_existing
 from ctxchat.core.files.redaction import Redactor
@@ -86,7 +86,10 @@ class Reader:
         if isinstance(media, Image):
             return Output(f"{place.name}: an image, {media.width}x{media.height}", images=(media,))
         if media is not None:
-            return Output(self._page(StringIO(media), MAX_TEXT_BYTES).text)
+            page = self._page(StringIO(media), MAX_TEXT_BYTES)
+            return Output(
+                page.text, seen=seen_of_document(place, page.first == 1 and not page.more)
+            )
         with opened(place.path) as file:
             small = os.fstat(file.fileno()).st_size <= MAX_TEXT_BYTES
             data = file.read(MAX_TEXT_BYTES if small else _SAMPLE)

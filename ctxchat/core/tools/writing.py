@@ -14,10 +14,11 @@ from msgspec.structs import replace
 
 from ctxchat.core.entries import FileChange, Seen
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.decoding import file_encoding, with_newlines
+from ctxchat.core.files.decoding import Encoding, file_encoding, with_newlines
 from ctxchat.core.files.diffs import line_count, shortened, tally, unified_diff
 from ctxchat.core.files.editing import EditableText
 from ctxchat.core.files.matching import explain_miss, line_numbers, occurrences
+from ctxchat.core.files.media import is_notebook
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, read_bytes
 from ctxchat.core.files.places import Place, locate, require_existing
 from ctxchat.core.files.redaction import Redactor
@@ -170,7 +171,8 @@ def plan_change(
     old = file.shown
     unseen = first_unseen_line(sightings, line_count(old))
     if isinstance(wanted, EditFile):
-        written = _edit(file, wanted.each, place, redactor)
+        edit = _edit_notebook if is_notebook(place.path) else _edit
+        written = edit(file, wanted.each, place, redactor)
         places = f" in {len(written):,} places," if len(written) > 1 else ""
         at = _lines([first for first, _ in written])
         verb, report = "Edit", f"Edited {place.name}{places} at {at}."
@@ -187,6 +189,8 @@ def plan_change(
     permit = permit_to_change(question, diff, wanted.path, place, folder)
     if len(written) > _MOST_SIGHTINGS:
         written = [(written[0][0], written[-1][1])]
+    if is_notebook(place.path):
+        written = [(1, 0)]  # The model knows its cells, and no line of its JSON.
     version = content_hash(after)
     seen = tuple(Seen(place.key, version, *lines, not unseen, changed=True) for lines in written)
     missing = takewhile(lambda parent: not parent.exists(), place.path.parents)
@@ -262,6 +266,26 @@ def _edit(
         changed = [(first + growth * bisect_left(lines, first), more) for first, more in changed]
         changed += [(line + growth * n, height) for n, line in enumerate(lines)]
     return sorted((max(first, 1), max(first, 1) + more) for first, more in changed)
+
+
+def _edit_notebook(
+    file: EditableText, edits: Sequence[Edit], place: Place, redactor: Redactor
+) -> list[tuple[int, int]]:
+    """Edits the sources of its cells, or else its JSON, if that is what the model quotes."""
+    from ctxchat.core.files.documents.notebooks import put_sources, sources
+
+    cells, old = sources(file.shown), with_newlines(edits[0].old)
+    if cells is None or (old not in cells and old in file.shown):
+        written = _edit(file, edits, place, redactor)
+        if cells is not None and sources(file.shown) is None:
+            raise UsageError(
+                f"That would leave {place.name} invalid. Give `old` and `new` as text of one cell."
+            )
+        return written
+    text = EditableText(well_formed(cells).encode(), place.name, Encoding(), redactor)
+    written = _edit(text, edits, place, redactor)
+    put_sources(file, text.shown)
+    return written
 
 
 def _places_of(old: str, edit: Edit, text: str, place: Place, redactor: Redactor) -> list[int]:

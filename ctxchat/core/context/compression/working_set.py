@@ -19,6 +19,7 @@ from ctxchat.core import entries as e
 from ctxchat.core.context.view import View, drops_in_force
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import file_encoding, with_newlines
+from ctxchat.core.files.media import is_notebook
 from ctxchat.core.files.opening import read_bytes
 from ctxchat.core.files.places import locate
 from ctxchat.core.files.redaction import Redactor
@@ -153,7 +154,7 @@ def _read(path: str, workspace: Workspace) -> tuple[str, list[str]] | None:
     """A file's name and lines, if reading it needs no approval and no guess of its encoding."""
     try:
         place = locate(path, workspace.folder)
-        if permit_to_read(place):
+        if permit_to_read(place) or is_notebook(place.path):  # The model never saw its JSON.
             return None
         data = read_bytes(place.path, _LARGEST_FILE, "")
         encoding = file_encoding(data, place.name)
