@@ -41,6 +41,8 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "Markdown": lambda k: repeated(SECTION, 150 * k),
     "fence": lambda k: "```python\n" + repeated('row_{n} = load("name", {n})\n', 1000 * k),
     "list": lambda k: repeated("- **Item {n}** and a few words about it\n", 400 * k),
+    "nested": lambda k: "- Top\n" + repeated("  - **Item {n}**\n    - a detail of it\n", 400 * k),
+    "quote": lambda k: repeated("> Paragraph {n} of a long quotation.\n>\n", 400 * k),
     "table": lambda k: "|n|name|\n|-|-|\n" + repeated("|{n}|`row` {n} of the table|\n", 400 * k),
     "paragraph": lambda k: repeated("This is *sentence* number {n}. ", 1300 * k),
 }
@@ -82,6 +84,24 @@ def stream(text: str) -> str:
     return f"frame {first:5.2f} first, {last:5.2f} last; finish {end:5.2f}"
 
 
+def longest_turn(text: str) -> float:
+    """The longest that a key could wait while this answer, which came all at once, is parsed."""
+    with session_of([]) as session:
+        view, turns = view_of(session), []
+
+        def turn() -> None:
+            began = time.process_time()
+            try:
+                view.rows()
+            finally:
+                turns.append(time.process_time() - began)
+
+        for event in (TextDelta(text), EntryLogged(session.append(AssistantMessage(text)))):
+            view.take(event)
+            _RUNNER.run(when_ready(turn))
+    return max(turns) * 1000
+
+
 def reopen(entries: list[Entry]) -> str:
     with session_of(entries) as session:
         view = view_of(session)
@@ -98,6 +118,9 @@ def main() -> None:
         for text in (make(1), make(10)):
             print(f"{name:10}{len(text) // 1000:5} KB  {stream(text)}; ", end="")
             print(reopen([AssistantMessage(text)]))
+    for name, make in SHAPES.items():
+        text = make(1_000_000 // len(make(1)) + 1)
+        print(f"{name:10} 1 MB at once: longest turn {longest_turn(text):5.1f}")
     for turns in (5, 5000):
         print(f"{turns * 2:,} messages: {reopen(turn * turns)}")
     for name, text in {"3,000 lines": "a log line\n" * 3000, "a 1 MB line": "x" * 10**6}.items():

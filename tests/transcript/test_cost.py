@@ -9,8 +9,10 @@ from pathlib import Path
 
 from ctxchat.core import entries as e
 from ctxchat.core import events
+from ctxchat.ui.transcript import live
 from ctxchat.ui.transcript.layout import lay_out
 from ctxchat.ui.transcript.lines import Line
+from ctxchat.ui.transcript.markdown.document import Document
 from ctxchat.ui.transcript.pieces import Piece
 from ctxchat.ui.transcript.timeline import Timeline
 from ctxchat.ui.transcript.viewport import Viewport
@@ -95,6 +97,29 @@ async def test_only_the_visible_end_of_a_huge_answer_is_laid_out(session):
         await pilot.pause()
         assert "x = 19999" in app.text()
     assert lay_out.cache_info().misses < 20
+
+
+async def test_a_huge_answer_that_comes_at_once_is_parsed_in_turns(session, monkeypatch):
+    monkeypatch.setattr(live, "_SHORT_TURN", 0)
+    monkeypatch.setattr(live, "_LONG_TURN", 0)
+    text = "- Top\n" + "".join(f"  - item {n}\n" for n in range(2000))
+    app, fed, feed = Stage(session), [], Document.feed
+    loop, turn = asyncio.get_running_loop(), [0]
+
+    def counting(document, part):
+        fed.append(turn[0])
+        loop.call_soon(lambda: turn.insert(0, turn.pop() + 1))
+        feed(document, part)
+
+    monkeypatch.setattr(Document, "feed", counting)
+    async with app.run_test() as pilot:
+        app.transcript.show(events.TextDelta(text))
+        while len(fed) < 4:  # Frames go on although no more text comes.
+            await pilot.pause(0.01)
+        app.transcript.show(events.EntryLogged(session.append(e.AssistantMessage(text))))
+        await pilot.pause()
+        assert "item 1999" in app.text()
+    assert len(fed) > 50 and max(map(fed.count, fed)) <= 2
 
 
 def test_memory_stays_flat():

@@ -309,7 +309,7 @@ async def test_a_report_of_diffs_is_drawn_as_one(session):
         await pilot.pause()
         assert [row[2:] for row in squeezed(app)[2:]] == [
             *("a.sql +1 −1", "b.txt +1 −0", ""),
-            *("a.sql", "1 --- note", "1 +++ more", "2 kept"),
+            *("a.sql", "1 --- note", "1 +++ more", "2 kept", ""),
             *("b.txt", "1 +␛[2J", "\\ No newline at end of file"),
         ]
 

@@ -52,7 +52,7 @@ def result(entry: ToolResult, is_open: IsOpen) -> list[Piece]:
         return []  # The plan has an entry of its own.
     text = entry.text.rstrip("\n")
     facts = quiet(
-        counted(line_count(text), "line") if text else "",
+        counted(line_count(text), "line") if text and entry.status in ("ok", "error") else "",
         counted(len(entry.images), "image") if entry.images else "",
         f"whole in {entry.ref}" if entry.ref else "",
     )
@@ -194,6 +194,8 @@ def _drawn(lines: list[_Line], edge: Spans) -> list[Piece]:
             number = decoration(f"{line.number:>{digits}} ", "muted")
             pieces += _code(line, (*edge, number, Span(line.kind, _DIFF_STYLES[line.kind])), rest)
         elif line.text.startswith("+++ "):
+            if lines[at - 2].text or lines[at - 2].kind:  # Files are a row apart.
+                pieces += [Piece(PlainText(), edge, edge)] * bool(pieces)
             pieces.append(
                 Piece(words(_file_named(lines[at - 1].text, line.text), "bold"), edge, edge)
             )
