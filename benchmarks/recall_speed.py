@@ -3,6 +3,7 @@
 usage: python -m benchmarks.recall_speed [MESSAGES]
 
 Times are CPU milliseconds. Recall gets its largest budget, and counts with a real vocabulary.
+It goes by meaning too if `ctxchat download` has fetched the model.
 """
 
 import json
@@ -17,14 +18,17 @@ from pathlib import Path
 
 from benchmarks.recall_chats import LANGUAGES, Script
 from ctxchat.core.budget.encodings import encoder
-from ctxchat.core.context.recall.automatic import Scope, recall
-from ctxchat.core.entries import ToolResult
+from ctxchat.core.config.settings import RecallSettings
+from ctxchat.core.context.recall.automatic import recall
+from ctxchat.core.context.recall.searcher import Searcher
+from ctxchat.core.context.view import View
+from ctxchat.core.engine.recaller import MOST_RECALLED
+from ctxchat.core.entries import Digest, ToolResult
 from ctxchat.core.messages import ToolCall
+from ctxchat.core.providers.embedded import embedder
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.store import Store
 from ctxchat.core.store.transfer.importing import import_file
-
-BUDGET = 6000
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -51,13 +55,18 @@ def measure(store: Store, language: str, messages: int) -> dict[str, float]:
     importing = milliseconds(lambda: import_file(store, path, store.folder))
     session = store.open(store.sessions()[0].id)
     encode = encoder("o200k_base")
-    ask = partial(
-        recall, session, scope=Scope(messages), budget=BUDGET, cost=lambda t: len(encode(t))
-    )
+    searcher, began = Searcher(store, session, RecallSettings().model), time.process_time()
+    session.index()
+    searcher.catch_up(3600)
+    indexing = round(time.process_time() - began, 1)
+    view = View(digest=Digest(messages, ""))
+    ask = partial(recall, searcher, view=view, budget=MOST_RECALLED, cost=lambda t: len(encode(t)))
     times = [milliseconds(partial(ask, question)) for question in questions]
     statements = [milliseconds(partial(ask, message["content"])) for message in said[:40]]
     return {
+        "by_meaning": embedder.is_ready(searcher.model),
         "import_ms": importing,
+        "indexing_s": indexing,
         "recall_median_ms": statistics.median(times),
         "recall_p95_ms": round(statistics.quantiles(times, n=20)[-1], 1),
         "long_message_median_ms": statistics.median(statements),

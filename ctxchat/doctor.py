@@ -18,7 +18,7 @@ from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import CtxchatError, NoModelError
 from ctxchat.core.providers import availability, catalog, embedded, setup
 from ctxchat.core.providers.connect import connect
-from ctxchat.core.providers.embedded import library
+from ctxchat.core.providers.embedded import embedder, library
 from ctxchat.core.providers.embedded.process import INSTALL_HINT, installed
 from ctxchat.core.store.store import Store
 from ctxchat.core.text import counted, visible
@@ -64,7 +64,13 @@ async def _findings(overrides: Mapping[str, object]) -> AsyncIterator[Finding]:
         return
     absent = "" if paths.config_file().exists() else " (none yet, and none is needed)"
     yield Finding("ok", "settings", f"{paths.config_file()}{absent}")
-    for found in (_keyring(), *_proxies(), _local_models(), *_mcp_servers(settings)):
+    for found in (
+        _keyring(),
+        *_proxies(),
+        _local_models(),
+        _recall(settings),
+        *_mcp_servers(settings),
+    ):
         yield found
     for found in await _providers(settings):
         yield found
@@ -112,6 +118,20 @@ def _local_models() -> Finding:
         return Finding("note", "local models", f"not installed. {INSTALL_HINT}")
     names = ", ".join(library.downloaded()) or "none downloaded"
     return Finding("ok", "local models", f"{names}, in {library.models_folder()}")
+
+
+def _recall(settings: Settings) -> Finding:
+    name = settings.recall.model
+    if not embedder.is_ready(name):
+        cure = "`ctxchat download` fetches the model for recall by meaning."
+        cure = cure if embedder.installed() else embedder.INSTALL_HINT
+        cure = cure if name else "recall.model is empty."
+        return Finding("note", "recall", f"by words alone. {cure}")
+    try:
+        embedder.load(embedder.folder_of(name))
+    except CtxchatError as error:
+        return _problem("recall", error)
+    return Finding("ok", "recall", f"by words and by meaning, with {name}")
 
 
 def _mcp_servers(settings: Settings) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ examples:
   ctxchat -m ollama/qwen3
   ctxchat "Why does @src/parser.py fail on empty input?"
   git diff | ctxchat "Review this change"
+  ctxchat download
 
 exit status: 0 done, 1 provider or storage error, 2 wrong usage or settings,
 3 does not fit or /compress failed"""
@@ -153,6 +154,7 @@ def _add_commands(parser: _Parser) -> dict[str, _Parser]:
     export.add_argument("id", metavar="ID", help="a session's id, or its start")
     export.add_argument("--format", type=str.lower, choices=("md", "json"), default="md")
     _add_setting_flags(add("doctor", "say what was found and what is wrong"))
+    _add_setting_flags(add("download", "fetch the small model that recall uses"))
     add("completions", "print a shell's completion script").add_argument(
         "shell", type=str.lower, choices=SHELLS
     )

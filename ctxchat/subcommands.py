@@ -2,11 +2,12 @@
 
 import argparse
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ctxchat import flags, streams
 from ctxchat.core import paths
+from ctxchat.core.errors import CtxchatError
 from ctxchat.core.store.store import Store
 from ctxchat.core.text import visible
 
@@ -21,6 +22,8 @@ def run(args: argparse.Namespace) -> int:
 
         print(shtab.complete(flags.grammar()[0], args.shell))
         return 0
+    if args.command == "download":
+        return _download(args)
     command = {"sessions": _sessions, "import": _import, "export": _export}[args.command]
     with closing(Store(paths.data_folder())) as store:
         command(store, args)
@@ -38,8 +41,38 @@ def _sessions(store: Store, args: argparse.Namespace) -> None:
 def _import(store: Store, args: argparse.Namespace) -> None:
     from ctxchat.core.store.transfer.importing import import_file
 
-    for session_id in import_file(store, Path(args.file), paths.working_folder(), streams.tell):
-        print(session_id)
+    imported = list(import_file(store, Path(args.file), paths.working_folder(), streams.tell))
+    for session_id in imported:
+        print(session_id, flush=True)
+    # Of a whole archive few chats are ever resumed, so each gets its vectors only when it is.
+    if len(imported) == 1:
+        _get_ready_for_recall(store, imported[0])
+
+
+def _get_ready_for_recall(store: Store, session_id: str) -> None:
+    from ctxchat.core.config.load import load_settings
+    from ctxchat.core.context.recall.searcher import get_ready
+
+    # The import is done, and a fault in the settings is reported when they are next needed.
+    with suppress(CtxchatError), closing(store.read(session_id)) as session:
+        get_ready(store, session, load_settings({}).recall.model)
+
+
+def _download(args: argparse.Namespace) -> int:
+    from ctxchat.core.config.load import load_settings
+    from ctxchat.core.providers.embedded import embedder
+
+    labels = [""]
+
+    def progress(label: str, fraction: float | None) -> None:
+        if fraction is not None and label not in labels:
+            labels.append(label)
+            streams.tell(label)
+
+    folder = embedder.download(load_settings(flags.overrides(args)).recall.model, progress)
+    embedder.load(folder)
+    streams.tell(f"The model for recall is ready, in {folder}")
+    return 0
 
 
 def _export(store: Store, args: argparse.Namespace) -> None:

@@ -101,6 +101,7 @@ class Passage(Value, frozen=True):
     text: str
     ref: str = ""  # set if it is part of a longer text, which this reads
     offset: int = 0  # where in that text it starts
+    image: Image | None = None
 
 
 class Quote(Passage, frozen=True):

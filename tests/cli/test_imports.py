@@ -5,7 +5,7 @@ import sys
 
 LATER = {
     *("httpx", "httpx2", "tiktoken", "mcp", "PIL", "pypdf", "keyring", "genai_prices", "pydantic"),
-    *("tomlkit", "numpy", "gguf", "huggingface_hub", "xllamacpp"),
+    *("tomlkit", "numpy", "gguf", "huggingface_hub", "xllamacpp", "onnxruntime", "tokenizers"),
 }
 
 

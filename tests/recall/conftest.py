@@ -1,8 +1,15 @@
 import pytest
 
 from ctxchat.core import entries as e
+from ctxchat.core.context.recall.searcher import Searcher
 
 CHORES = ["tidy the garage", "water the ferns", "oil the hinges", "sweep the porch", "fold sheets"]
+
+
+@pytest.fixture
+def searcher(store, session):
+    """It goes by words alone."""
+    return Searcher(store, session, "")
 
 
 @pytest.fixture

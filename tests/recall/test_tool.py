@@ -1,9 +1,12 @@
 import re
+from contextlib import suppress
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from ctxchat.core import entries as e
-from ctxchat.core.context.recall.tool import look_up
+from ctxchat.core.context.recall.tool import Lookup, Source
 from ctxchat.core.errors import UsageError
 from ctxchat.core.messages import ToolCall
 
@@ -12,12 +15,13 @@ WHOLE = "".join(f"line {number} 文字\n" for number in range(900)) + "the walru
 
 
 @pytest.fixture
-def ask(session):
+def ask(session, searcher):
     session.append(e.UserMessage("See the walrus.", (e.Attachment("a.txt", "tusks " * 300),)))
     session.append(e.ToolResult(CALL, "cut", ref=session.keep(WHOLE)))
 
     def ask(query="", ref="", offset=0, size=2000, hidden=()):
-        return look_up(session, query, ref, offset, size, frozenset(hidden))
+        lookup = Lookup(Source(searcher, frozenset(hidden)), ())
+        return lookup.answer(query, ref, offset, everywhere=False).page(size)
 
     return ask
 
@@ -36,6 +40,22 @@ def test_following_the_offsets_reads_all_of_a_result(ask):
 @pytest.mark.parametrize("ref", ["msg-1", "MSG-1 ", "#1", "1"])
 def test_a_message_reads_with_its_attachments(ask, ref):
     assert ask(ref=ref).startswith("See the walrus.\n\n[a.txt]\ntusks")
+
+
+@pytest.mark.parametrize("ref", ["msg-3-5", "#3–#5", "msg-3..msg-5", "5-3", "msg-3-999"])
+def test_a_range_reads_its_messages_without_the_dropped_ones(ask, session, ref):
+    for entry in e.UserMessage("First."), e.UserMessage("Second."), e.AssistantMessage("Third."):
+        session.append(entry)
+    assert ask(ref=ref, hidden={4}).startswith("#3 user: First.\n\n#5 assistant: Third.\n[")
+
+
+@settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(st.sampled_from(["msg-", "out-", "#", "-", "..", ":", "0", "1", "9" * 9, "\0", "²"]))
+)
+def test_any_ref_is_read_or_explained(ask, parts):
+    with suppress(UsageError):
+        assert len(ask(ref="".join(parts))) <= 2000
 
 
 @pytest.mark.parametrize("query", ["walrus appears", "tusks"])

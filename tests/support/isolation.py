@@ -13,6 +13,7 @@ def home(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.upper().endswith(_SUFFIXES):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("CTXCHAT_MODELS", raising=False)
     monkeypatch.setenv("CTXCHAT_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     with socket.socket() as unanswered:  # bound but not listening, so connecting is refused

@@ -10,7 +10,7 @@ from ctxchat.core.config.settings import Settings, ToolSettings
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import Decision
 from ctxchat.core.messages import ToolCall
-from ctxchat.core.tools.contract import Terms
+from ctxchat.core.tools.contract import Output, Terms
 from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.tools.toolbox import Toolbox
 
@@ -60,8 +60,8 @@ class Workbench:
     async def load_tools(self, names):
         self.loaded += names
 
-    async def recall(self, query, ref, offset):
-        return f"{query}|{ref}|{offset}"
+    def recall(self, query, ref, offset, everywhere):
+        return Output(f"{query}|{ref}|{offset}"), False
 
     def check_not_steered(self):
         pass

@@ -19,7 +19,7 @@ DESIGNED = (
     "shell(command, timeout?) write_file(path, content, encoding?) "
     "edit_file(path, old?, new?, replace_all?, edits?, encoding?) "
     "fetch(url) update_plan(plan) "
-    "recall(query?, ref?, offset?)"
+    "recall(query?, ref?, offset?, other_sessions?)"
 )
 
 
@@ -107,7 +107,7 @@ def test_a_narrowed_set_fits_its_share_and_says_so(bench, room):
 
 
 def test_narrowing_keeps_what_the_user_allowed(folder):
-    assert Workbench(folder, room=1_100).offered() == ["read_file", "search", "recall"]
+    assert Workbench(folder, room=1_200).offered() == ["read_file", "search", "recall"]
     assert "shell" in Workbench(folder, room=1_100, allow=("shell",)).offered()
 
 

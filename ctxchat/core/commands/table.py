@@ -192,6 +192,11 @@ async def _summary_edit(engine: Engine, text: UserInput) -> None:
         engine.session.offer_for_review(UserInput.joined(line, " "))
 
 
+@command("download", "", "Fetch the small model that lets recall go by meaning", waits=True)
+async def _download(engine: Engine, _: UserInput) -> None:
+    await engine.session.download_recall_model()
+
+
 @command("pin", "[N|NOTE]", "Keep a message or a note verbatim for good")
 async def _pin(engine: Engine, what: UserInput) -> None:
     text = what.text

@@ -37,6 +37,7 @@ class RecallSettings(Section, frozen=True):
 
     auto: bool = True
     share: Annotated[float, Meta(gt=0, le=0.5)] = 0.3
+    model: str = "Xenova/all-MiniLM-L6-v2"  # empty for recall by words alone
 
 
 class ToolSettings(Section, frozen=True):

@@ -62,8 +62,9 @@ class Renderer:
                 case e.UserMessage():
                     yield from self._question(entry)
                 case e.Recalled():
-                    text = render_passages(entry.passages)
-                    yield Segment(entry.seq, "recalled", "recalled", Message("user", text))
+                    images = tuple(one.image for one in entry.passages if one.image)
+                    message = Message("user", render_passages(entry.passages), images)
+                    yield self._with_images(Segment(entry.seq, "recalled", "recalled", message))
                 case e.AssistantMessage():
                     yield from self._reply(entry, pair_up(exchange))
                 case e.ToolResult():

@@ -183,6 +183,7 @@ class Engine:
 
     async def _load(self, stored: StoredSession, folder: Path, servers: McpServers) -> Session:
         return await Session.load(
+            self._store,
             stored,
             folder,
             self._connections,

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from ctxchat.core import entries as e
 from ctxchat.core.config.settings import Settings
-from ctxchat.core.context import intake
 from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient, SizedPrompt
@@ -15,6 +14,7 @@ from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.spending import Ledger
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import MessageQueue
+from ctxchat.core.engine.recaller import Recaller
 from ctxchat.core.engine.turn import TurnRunner
 from ctxchat.core.errors import CtxchatError
 from ctxchat.core.event_queue import EventQueue
@@ -38,9 +38,11 @@ class Meter:
         queue: MessageQueue,
         turns: TurnRunner,
         compressor: Compressor,
+        recaller: Recaller,
     ) -> None:
         self._journal, self._events, self._settings = journal, events, settings
         self._queue, self._turns, self._compressor = queue, turns, compressor
+        self._recaller = recaller
         self._stale = changes.listen()
         self._shown: MeterMoved | None = None
 
@@ -66,7 +68,7 @@ class Meter:
         sized = await client.size(view, for_the_gate=False)
         if live or not draft:
             return sized
-        recalled = await intake.recalled(self._journal.stored, view, self._settings, client, sized)
+        recalled = await self._recaller.for_message(view, client, sized)
         if not recalled:
             return sized
         return await client.size(view.with_messages(recalled), for_the_gate=False)

@@ -21,12 +21,14 @@ from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import Connection, ModelClient
 from ctxchat.core.context.notices import about, budget_in_words, what_takes_the_space
 from ctxchat.core.context.prompt import schema_text
+from ctxchat.core.context.recall.tool import with_references_to
 from ctxchat.core.context.spending import Costs, Ledger
 from ctxchat.core.context.system_prompt import Briefing, system_prompt
 from ctxchat.core.engine import history
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import MessageQueue, Work
 from ctxchat.core.engine.meter import Meter, StatusLine
+from ctxchat.core.engine.recaller import Recaller
 from ctxchat.core.engine.reply import recover_reply
 from ctxchat.core.engine.tool_runner import ToolRunner
 from ctxchat.core.engine.turn import TurnRunner
@@ -36,6 +38,7 @@ from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalRequested, Decision, Reported, TextReturned
 from ctxchat.core.instructions import Skill, find_instructions
 from ctxchat.core.store.session import StoredSession
+from ctxchat.core.store.store import Store
 from ctxchat.core.tasks import Signal, Tasks
 from ctxchat.core.threads import in_thread
 from ctxchat.core.tools.contract import ToolCost
@@ -58,6 +61,7 @@ class Session:
     @classmethod
     async def load(
         cls,
+        store: Store,
         stored: StoredSession,
         folder: Path,
         connections: Connections,
@@ -69,13 +73,17 @@ class Session:
     ) -> Session:
         tasks = Tasks(events.fail)
         journal = await in_thread(Journal, stored, events, changes, tasks)
-        session = cls(journal, folder, connections, servers, events, changes, tasks, interactive)
+        recaller = Recaller(journal, store, events, connections.settings, interactive=interactive)
+        session = cls(
+            journal, recaller, folder, connections, servers, events, changes, tasks, interactive
+        )
         await session._read_instructions()
         return session
 
     def __init__(
         self,
         journal: Journal,
+        recaller: Recaller,
         folder: Path,
         connections: Connections,
         servers: McpServers,
@@ -88,7 +96,7 @@ class Session:
         self.folder = folder
         self._journal, self._connections, self._servers = journal, connections, servers
         self._events, self._tasks, self._interactive = events, tasks, interactive
-        self._changes = changes
+        self._changes, self._recaller = changes, recaller
         settings = connections.settings
         self.skills: tuple[Skill, ...] = ()
         self._briefing = Briefing(settings.system, folder, settings.tools.enabled)
@@ -103,6 +111,7 @@ class Session:
             folder,
             servers,
             self._queue,
+            recaller,
             lambda: self._clients["chat"],
             interactive,
         )
@@ -124,7 +133,7 @@ class Session:
             self._chat_client,
         )
         self._meter = Meter(
-            journal, events, changes, settings, self._queue, self._turns, self._compressor
+            journal, events, changes, settings, self._queue, self._turns, self._compressor, recaller
         )
         self._ledger = Ledger(journal)
         self._status = StatusLine(journal, events, changes, connections, self._ledger)
@@ -151,6 +160,7 @@ class Session:
                 self._events.emit(TextReturned(self.draft.text, self.draft.spans))
             self._displays.spawn(self._meter.run(self._connected_client))
             self._displays.spawn(self._status.run())
+            self._displays.spawn(self._recaller.keep_current(self._changes))
         elif not self._journal.last_seq:
             # A script is told the session's id, so the session must exist to be resumed.
             self._journal.set_state("named", "yes")
@@ -164,6 +174,7 @@ class Session:
         self._queue.save_draft()
         await self._tasks.cancel()
         saved = await self._journal.flush()
+        await self._recaller.close()
         await in_thread(self.stored.close)
         return saved
 
@@ -241,6 +252,9 @@ class Session:
         if self._compressor.running:
             return False
         self._compressor.start("offline" if offline else "manual", focus)
+        if not (self._interactive or offline):
+            await self._compressor.outcome()
+            await self._recaller.get_ready()
         return True
 
     async def cancel_compression(self) -> None:
@@ -283,12 +297,16 @@ class Session:
         self.check_not_empty()
         self._queue.release()
         await self._compressor.cancel("The session was left before it finished.")
-        return await self._compressor.write_handoff()
+        return with_references_to(self.id, await self._compressor.write_handoff())
 
     async def inherit(self, old: Session) -> None:
         """Takes over what the user set for good in the session that was handed off."""
+        self._recaller.reach(old._recaller)
         if changes := history.lasting_changes(old._journal.view):
             await self._journal.append(*changes)
+
+    async def download_recall_model(self) -> None:
+        await self._recaller.download()
 
     # What the model sees of the past
 

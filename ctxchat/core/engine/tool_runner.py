@@ -11,9 +11,9 @@ from ctxchat.core.config.settings import Settings
 from ctxchat.core.context import preamble, truncation
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient
-from ctxchat.core.context.recall.tool import look_up
 from ctxchat.core.engine.changes import ChangeLog
 from ctxchat.core.engine.message_queue import MessageQueue
+from ctxchat.core.engine.recaller import Recaller
 from ctxchat.core.errors import ToolSchemaError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalClosed, ApprovalRequested, Decision, Event
@@ -36,12 +36,14 @@ class ToolRunner:
         folder: Path,
         servers: McpServers,
         queue: MessageQueue,
+        recaller: Recaller,
         client: Callable[[], ModelClient],
         can_ask: bool,
     ) -> None:
         self.toolbox = Toolbox(settings, folder, servers, self)
         self._journal, self._events, self._client, self._can_ask = journal, events, client, can_ask
         self._queue = queue
+        self.recaller = recaller
         self.changes = ChangeLog(journal)
         self._asking: list[tuple[ApprovalRequested, asyncio.Future[Decision]]] = []
 
@@ -136,12 +138,10 @@ class ToolRunner:
         loaded = (*(name for name in tools.loaded if name not in names), *names)
         await self._journal.append(e.ToolsChanged(tools.off, loaded))
 
-    async def recall(self, query: str, ref: str, offset: int) -> str:
-        def page(size: int) -> str:
-            stored, hidden = self._journal.stored, self._journal.view.hidden
-            return look_up(stored, query, ref, offset, size, hidden)
-
-        return await in_thread(truncation.fitting_page, page, self._limit, self._client().cost)
+    def recall(self, query: str, ref: str, offset: int, everywhere: bool) -> tuple[Output, bool]:
+        found = self.recaller.look_up(query, ref, offset, everywhere=everywhere)
+        text = truncation.fitting_page(found.page, self._limit, self._client().cost)
+        return Output(text, images=found.images), found.is_private
 
     async def keep_versions(self, change: e.FileChange, before: bytes, after: bytes) -> None:
         await self.changes.announce(change, before, after)

@@ -146,10 +146,7 @@ class TurnRunner:
         self._compressor.resume()
         with self._journal.expecting(message):
             client, sized = await self._compressor.make_room("before a message")
-            view = self._journal.upcoming
-            recalled = await intake.recalled(
-                self._journal.stored, view, self._settings, client, sized
-            )
+            recalled = await self._tools.recaller.for_message(self._journal.upcoming, client, sized)
         return await self._log(message, *recalled)
 
     async def _answer(self) -> None:

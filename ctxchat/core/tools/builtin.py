@@ -2,7 +2,10 @@
 
 from typing import Annotated, Any
 
+from msgspec.structs import replace
+
 from ctxchat.core.errors import UsageError
+from ctxchat.core.tools.approvals import Permit
 from ctxchat.core.tools.arguments import Arguments, Count, about
 from ctxchat.core.tools.contract import Output
 from ctxchat.core.tools.fetching import FETCH
@@ -31,17 +34,28 @@ class Recall(Arguments, frozen=True):
     """The arguments of `recall`."""
 
     query: str = ""
-    ref: str = ""
+    ref: Annotated[str, about("As in out-3, msg-12 or msg-12-40")] = ""
     offset: Count = 0
+    other_sessions: Annotated[bool, about("Only if the user asks")] = False
 
 
 def _recall(wanted: Recall, context: Context) -> Step:
-    async def perform() -> Output:
-        if not (wanted.query.strip() or wanted.ref.strip()):
-            raise UsageError("Give a query to search for, or a ref to read.")
-        return Output(await context.host.recall(wanted.query, wanted.ref, wanted.offset))
+    if not (wanted.query.strip() or wanted.ref.strip()):
+        raise UsageError("Give a query to search for, or a ref to read.")
+    # The search runs before the question, so that the user sees the very text that would be sent.
+    found, is_private = context.host.recall(
+        wanted.query, wanted.ref, wanted.offset, wanted.other_sessions
+    )
+    output = replace(found, text=context.keys.redactor.hide(found.text)) if is_private else found
 
-    return Step(perform)
+    async def perform() -> Output:
+        return output
+
+    if not is_private:
+        return Step(perform)
+    shown = output.text + "\n[An image]" * len(output.images)
+    question = "Send the model this text from your other sessions?"
+    return Step(perform, Permit(question, shown, "", "sending this very text", shown))
 
 
 UPDATE_PLAN = Tool(

@@ -28,7 +28,8 @@ class Host(Protocol):
 
     async def load_tools(self, names: tuple[str, ...]) -> None: ...
 
-    async def recall(self, query: str, ref: str, offset: int) -> str: ...
+    def recall(self, query: str, ref: str, offset: int, everywhere: bool) -> tuple["Output", bool]:
+        """The result, and whether it draws on other sessions. Blocking."""
 
     async def keep_versions(self, change: FileChange, before: bytes, after: bytes) -> None:
         """Stores what it takes to undo a change. This comes before the file is written."""

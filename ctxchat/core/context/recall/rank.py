@@ -1,162 +1,207 @@
-"""Ranks a session's passages for a question.
+"""Ranks a session's passages for a question, and says how far the question is about them at all.
 
-The passages with the most weight of terms are read with their neighbours, since a topic spans
-several messages and an answer often shares no word with the question that it follows. A score is
-a sum of signs, and reads as log odds: one point more is about e times as likely to be wanted.
+The index and the vectors give a shortlist, whose text is then read. A score is a weighted sum of
+signs, and reads as log odds: one point more is about e times as likely to be wanted.
 """
 
-import heapq
-import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, chain
 
+import numpy as np
 from msgspec.structs import replace
 
-from ctxchat.core.context.recall.focus import EXCERPT_BYTES, Focus, Focuses, excerpt, label
-from ctxchat.core.context.recall.search import Hits
-from ctxchat.core.context.recall.shortlist import shortlist
-from ctxchat.core.messages import Value
+from ctxchat.core.context.recall.matching import Matches, nearby
+from ctxchat.core.context.recall.text import Ranked, Scope
 from ctxchat.core.store.search.index import Index, IndexedPassage
+from ctxchat.core.store.search.vectors import Floats, Ints, Kind, Mask, Outline
+from ctxchat.core.store.search.words import UNSPACED, narrow
 
-_SEEDS = 48
-_REACH = 4  # passages read on either side of a seed
-_UNTRIMMED = 2
-_LABEL_BYTES = 60
+WEIGHTS = {
+    "near": 3.0,  # the share of the terms that are in it or close by, by word or by meaning
+    "meaning": -0.4,  # the logarithm of its place in the order by meaning
+    "either": -0.4,  # the same by meaning or by words, whichever is better
+    "sentence": 2.0,  # the share of the terms that meet in one of its sentences
+    "answers": 1.5,  # the share of the terms in a question just before it
+    "voice": 1.5,  # the question names its file, its tool or its speaker
+    "personal": 1.5,  # someone speaks of themselves
+    "own": 2.0,  # the user asks about themselves, and these are their words
+    "part": -1.0,  # it is a part of a longer text
+    "routine": -3.0,  # its sentence has no word of its own, like most lines of a log
+}
 
-_FADE = 0.85  # of a term's weight, across each passage or each _STEP_BYTES of a long one
-_STEP_BYTES = 200
-_BACKWARDS = 0.9  # what leads up to a term matters less than what follows it
+_SHORTLIST = {Kind.USER: 70, Kind.ASSISTANT: 90, Kind.ATTACHMENT: 120}  # the last is for all files
+_EXCERPT_BYTES = 200
+# Relevance rises from none to full between the two values of each pair.
+_SIMILAR = (0.41, 0.5)  # the cosine of the closest passage
+_SHARE_OF_WORDS = (0.3, 0.5)  # of the telling ones, that occur together
+_SHARE_BESIDE_MEANING = (0.5, 0.75)  # the same, where the model has had its say
+_USUAL = 0.25  # a session's median cosine beyond this shows only how the model sees its language
+_TWO_WORDS = 1.3  # more than any one word counts for
+_NAME_BONUS = 0.3
 
-_IN_ONE_SENTENCE = 3.0
-_NEARBY = 5.0
-_ANSWERS_A_MATCH = 1.7
-_SPEAKER_NAMED = 3.0
-_FIRST_HAND = 0.9
-_SPECIFIC = 0.6
-_ROUTINE = 2.5
-
-_FIRST_PERSON = re.compile(r" (?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b")
-_NAME_OR_NUMBER = re.compile(r"[0-9A-Z](?:(?<=[0-9])|(?<=[a-z] .)[a-z])")
-
-
-class Ranked(Value, frozen=True, gc=False):
-    """A passage with its score for a question, and the measures behind that score."""
-
-    piece: IndexedPassage
-    score: float
-    held: float  # the weight of the terms in its best sentence
-    telling: float  # the weight of the telling terms in it and, faded, near it
-    is_part: bool  # of a longer text
-    is_routine: bool
-    focus: Focus | None  # None if it holds no term
-    needs_only_excerpt: bool = False
-
-    def trimmed(self) -> "Ranked":
-        return self.excerpted() if self.needs_only_excerpt else self
-
-    def excerpted(self) -> "Ranked":
-        return replace(self, piece=excerpt(self.piece, self.focus)) if self.focus else self
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|[我私僕]")
+_LABEL = re.compile(r"(\w{1,30})[:：]")
+_WORD = re.compile(f"[^\\W0-9{UNSPACED}]+|[0-9]{{3,}}|[{UNSPACED}]")
+# A call's arguments are JSON, where a line ends in a backslash and an n.
+_SENTENCE = re.compile(r"(?s)(?=.)(?:[^.?!\\\n。？！]++|[.?!](?! )|\\(?!n))*+(?:[.?!] |\\n|.)?")
 
 
-def rank(index: Index, hits: Sequence[Hits], wanted: Callable[[int], bool]) -> list[Ranked]:
-    """The most worthwhile first; of equals, the newest."""
-    totals = shortlist(index, hits, wanted)
-    if not totals:
+def rank(index: Index, matches: Matches, question: str, scope: Scope) -> list[Ranked]:
+    """The likeliest first; of equals, the newest."""
+    outline, weights = matches.outline, matches.weights
+    held, near = weights @ matches.holds, weights @ nearby(matches.present)
+    wanted = _covered(outline, scope) & ((near > 0) | (matches.similarity > 0))
+    if not wanted.any():
         return []
-    focuses = Focuses(hits)
-    runs = index.runs(_seeds(index.pieces(totals), totals, focuses))
-    focuses.scan([piece for run in runs for piece in run])
-    top = max(totals.values())
-    scored = [one for run in runs for one in _scored(run, hits, focuses, top)]
-    return _in_order([one for one in scored if wanted(one.piece.id)])
-
-
-def _seeds(
-    listed: list[IndexedPassage], totals: dict[int, float], focuses: Focuses
-) -> dict[int, int]:
-    """The strongest passages, and how far to read around each."""
-
-    def strength(piece: IndexedPassage) -> tuple[float, bool, int]:
-        return totals[piece.id] + 2 * focuses.weight(piece), not focuses.is_routine(piece), piece.id
-
-    focuses.scan(listed)
-    seeds = heapq.nlargest(_SEEDS, listed, strength)
-    return {seed.id: 1 if _is_long(seed) else _REACH for seed in seeds}
-
-
-def _is_long(piece: IndexedPassage) -> bool:
-    return piece.start > 0 or len(piece.text.encode()) > 2.5 * _STEP_BYTES
-
-
-def _in_order(ranked: list[Ranked]) -> list[Ranked]:
-    """The very best come first, and whole. After them, a long text gives only excerpts."""
-    ranked.sort(key=lambda one: (one.score, one.piece.id), reverse=True)
-    rest = [
-        replace(one, needs_only_excerpt=one.is_part and one.focus is not None)
-        for one in ranked[_UNTRIMMED:]
-    ]
-    return ranked[:_UNTRIMMED] + sorted(rest, key=_worth, reverse=True)
-
-
-def _worth(one: Ranked) -> float:
-    """Log odds for each byte that it takes."""
-    size = EXCERPT_BYTES if one.needs_only_excerpt else len(one.piece.text.encode())
-    return one.score - math.log(size + _LABEL_BYTES)
-
-
-def _scored(
-    run: list[IndexedPassage], hits: Sequence[Hits], focuses: Focuses, top: float
-) -> Iterator[Ranked]:
-    near, telling = _nearby(run, hits)
-    held = [focuses.weight(piece) for piece in run]
-    asked = {found.term.text for found in hits}
-    for place, piece in enumerate(run):
-        beside = slice(max(place - 1, 0), place + 2)
-        is_part = piece.start > 0 or sum(other.ref == piece.ref for other in run[beside]) > 1
-        # Within a long text, two passages away is already another subject.
-        if is_part and not any(held[beside]):
-            continue
-        weight = _IN_ONE_SENTENCE * held[place] + _NEARBY * near[place]
-        if place and run[place - 1].text.rstrip().endswith(("?", "？")):
-            weight += _ANSWERS_A_MATCH * held[place - 1]
-        is_routine = focuses.is_routine(piece)
-        score = weight / top + _promise(piece, asked)
-        score -= _ROUTINE * is_routine * (held[place] / top) ** 2
-        yield Ranked(
-            piece, score, held[place], telling[place], is_part, is_routine, focuses.get(piece.id)
+    top, near = max(held[wanted].max(), 1e-6), near / max(near[wanted].max(), 1e-6)
+    rough = near + held / top / 2 + 2 * np.nan_to_num(matches.distinctive)
+    if np.count_nonzero(wanted & (held > 0.8 * top)) > min(_SHORTLIST.values()):
+        rough += matches.close_pairs(index) / top
+    pieces = index.pieces(outline.ids[_shortlist(outline, rough, wanted)].tolist())
+    places = outline.places([piece.id for piece in pieces])[0]
+    focuses = [_focus(piece, matches, place) for piece, place in zip(pieces, places, strict=True)]
+    sentence = np.array([weight for weight, _, _ in focuses])
+    is_user = outline.kinds[places] == Kind.USER
+    is_part = (outline.starts[places] > 0) | (np.roll(outline.starts, -1)[places] > 0)
+    asks = np.zeros(len(held))
+    asks[places] = [piece.text.rstrip().endswith(("?", "？")) for piece in pieces]
+    # An earlier question that is worded alike holds every term, and should not dwarf the facts.
+    stated = sentence[~is_user | (asks[places] == 0)]
+    sentence = np.minimum(sentence / max(stated.max(initial=0), 1e-6), 1)
+    asked = {term.text for term in matches.terms}
+    first_person = np.array([bool(_FIRST_PERSON.search(piece.text)) for piece in pieces])
+    is_routine, distinctive = _is_routine(pieces, focuses), matches.distinctive[places]
+    by_words = _places(near[places] / 4 + sentence * (1 - is_routine / 4))
+    by_meaning = np.where(np.isnan(distinctive), by_words, _places(np.nan_to_num(distinctive)))
+    signs = {
+        "near": near[places],
+        "meaning": np.log1p(by_meaning),
+        "either": np.log1p(np.minimum(by_meaning, by_words)),
+        "sentence": sentence,
+        "answers": np.roll(asks * held, 1)[places] / top,
+        "voice": np.array([_voice(piece) in asked for piece in pieces]),
+        "personal": first_person & (is_user | ~is_part),
+        "own": is_user & bool(_FIRST_PERSON.search(question)),
+        "part": is_part,
+        "routine": is_routine * sentence**2,
+    }
+    scores = sum((WEIGHTS[name] * sign for name, sign in signs.items()), np.zeros(len(pieces)))
+    standing_out = matches.similarity - _background(matches)
+    beside_a_term = np.convolve(held, np.ones(3))[1:-1] > 0
+    ranked = [
+        Ranked(
+            piece,
+            float(scores[n]),
+            is_part=bool(is_part[n]),
+            is_match=bool(beside_a_term[places[n]] or standing_out[places[n]] > _USUAL),
+            is_personal=bool(is_user[n] and first_person[n] and not is_part[n]),
+            similarity=float(np.nan_to_num(standing_out[places[n]])),
+            excerpt=_excerpt(piece, *focuses[n]) if is_part[n] and not is_user[n] else piece,
         )
+        for n, piece in enumerate(pieces)
+    ]
+    return sorted(ranked, key=lambda one: (one.score, one.piece.id), reverse=True)
 
 
-def _nearby(run: list[IndexedPassage], hits: Sequence[Hits]) -> tuple[list[float], list[float]]:
-    """For each passage, the weight of all terms and of the telling ones, faded by distance."""
-    fades = [_FADE ** max(len(piece.text) / _STEP_BYTES, 1) for piece in run]
-    near, telling = [0.0] * len(run), [0.0] * len(run)
-    for found in hits:
-        if any(holds := [piece.id in found.ids for piece in run]):
-            after, before = _faded(holds, fades), _faded(holds[::-1], fades[::-1])[::-1]
-            for place, shares in enumerate(zip(after, before, strict=True)):
-                share = max(shares[0], shares[1] * _BACKWARDS)
-                near[place] += share * found.weight
-                telling[place] += share * found.term.weight * found.term.telling
-    return near, telling
+def relevance(matches: Matches, scope: Scope) -> float:
+    """From 0 to 1: how plainly the question is about what is in scope.
+
+    It is if some passage means much the same, or if most of its telling words occur together.
+    """
+    if not (wanted := _covered(matches.outline, scope)).any():
+        return 0.0
+    closest = np.nan_to_num(matches.similarity[wanted]).max()
+    by_meaning = np.interp(closest - max(_background(matches) - _USUAL, 0), _SIMILAR, (0, 1))
+    holds = matches.holds * wanted
+    found = [term for term, row in zip(matches.terms, holds, strict=True) if row.any()]
+    if any(term.is_name and not term.text.isalpha() for term in found):
+        return 1.0  # An identifier or a path is no coincidence.
+    # Of the pairs of characters that occur nowhere, about every second one is a word.
+    counts = [t.weight * t.telling / (1 + (t.is_pair and t not in found)) for t in matches.terms]
+    together = float((np.array(counts, np.float32) @ nearby(holds)).max())
+    together += _NAME_BONUS * any(term.is_name for term in found)
+    if not together or together < 0.99 * min(_TWO_WORDS, sum(counts)):
+        return float(by_meaning)
+    needed = _SHARE_BESIDE_MEANING if closest else _SHARE_OF_WORDS
+    return float(max(by_meaning, np.interp(together / max(sum(counts), 0.1), needed, (0, 1))))
 
 
-def _faded(holds: list[bool], fades: list[float]) -> list[float]:
-    share = 0.0
-    return [share := 1.0 if has else share * fade for has, fade in zip(holds, fades, strict=True)]
+def _covered(outline: Outline, scope: Scope) -> Mask:
+    def among(seqs: frozenset[int]) -> Mask:
+        return np.isin(outline.seqs, list(seqs))
+
+    is_away = (outline.seqs < scope.cut) | among(scope.cleared)
+    # A result that is in view says how to read on, so the model fetches what it needs of it.
+    is_cut_out = among(scope.partial) & outline.is_stored
+    return (is_away | is_cut_out) & ~among(scope.hidden)
 
 
-def _promise(piece: IndexedPassage, asked: set[str]) -> float:
-    """What speaks for a passage besides its terms."""
-    return (
-        _SPEAKER_NAMED * (_voice(piece) in asked)
-        + _FIRST_HAND * bool("我" in piece.text or _FIRST_PERSON.search(" " + piece.text))
-        + _SPECIFIC * bool(_NAME_OR_NUMBER.search(piece.text))
-    )
+def _background(matches: Matches) -> float:
+    """The usual similarity. It is high where the model knows the language only a little."""
+    known = matches.similarity[~np.isnan(matches.similarity)]
+    return float(np.median(known)) * len(known) / (len(known) + 20) if len(known) else 0.0
+
+
+def _shortlist(outline: Outline, rough: Floats, wanted: Mask) -> Ints:
+    """Each kind of text has its own list, or one long log would crowd out all that was said."""
+    kinds, lists = np.minimum(outline.kinds, Kind.ATTACHMENT), []
+    for kind, size in _SHORTLIST.items():
+        among = np.flatnonzero(wanted & (kinds == kind))
+        lists.append(among[np.argsort(rough[among], kind="stable")[-size:]])
+    return np.concatenate(lists)
+
+
+def _places(values: Floats) -> Ints:
+    """How many of the values are higher than each."""
+    return len(values) - np.searchsorted(np.sort(values), values, "right")
+
+
+def _focus(piece: IndexedPassage, matches: Matches, place: int) -> tuple[float, int, int]:
+    """The sentence or line that holds the most weight of terms: that weight, its start and end."""
+    if not len(held := np.flatnonzero(matches.holds[:, place])):
+        return 0.0, 0, len(piece.text)
+    edges, text = _edges(piece.text), narrow(piece.text).lower()
+    weights, voice = [0.0] * (len(edges) - 1), _voice(piece)
+    for row in held:
+        starts = (found.start() for found in matches.patterns[row].finditer(text))
+        places = {bisect_right(edges, start, hi=len(weights)) - 1 for start in starts}
+        # A label speaks for every sentence, and a form that only the index knows could be in any.
+        for n in places if places and matches.terms[row].text != voice else range(len(weights)):
+            weights[n] += matches.weights[row]
+    best = weights.index(max(weights))
+    return weights[best], edges[best], edges[best + 1]
+
+
+def _is_routine(
+    pieces: Sequence[IndexedPassage], focuses: Sequence[tuple[float, int, int]]
+) -> Floats:
+    words = [
+        set(_WORD.findall(piece.text, start, end)) if weight else set()
+        for piece, (weight, start, end) in zip(pieces, focuses, strict=True)
+    ]
+    uses = Counter(chain.from_iterable(words))
+    return np.array([1 not in map(uses.__getitem__, own) for own in words], np.float32)
+
+
+def _excerpt(piece: IndexedPassage, _: float, first: int, last: int) -> IndexedPassage:
+    """The sentence in focus, and those after and before it that are short enough to come along."""
+    text, start, end = piece.text, first, last
+    for edge in sorted(_edges(text), key=lambda edge: max(edge - last, 2 * (first - edge))):
+        wider = min(start, edge), max(end, edge)
+        if len(text[slice(*wider)].encode()) <= _EXCERPT_BYTES:
+            start, end = wider
+    return replace(piece, start=piece.start + start, text=text[start:end])
 
 
 def _voice(piece: IndexedPassage) -> str:
     """The file or tool that it comes from, or the name that opens a line of a quoted dialogue."""
     if piece.speaker not in ("user", "assistant"):
         return piece.speaker.rpartition("/")[2].lower()
-    return label(piece.text)
+    return found[1].lower() if (found := _LABEL.match(piece.text)) else ""
+
+
+def _edges(text: str) -> list[int]:
+    return [0, *accumulate(map(len, _SENTENCE.findall(text)))]

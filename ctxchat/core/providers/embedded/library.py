@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -19,7 +20,8 @@ _READY = "ready-"
 
 
 def models_folder() -> Path:
-    return paths.cache_folder() / "models"
+    chosen = os.environ.get("CTXCHAT_MODELS")
+    return Path(chosen).expanduser().resolve() if chosen else paths.cache_folder() / "models"
 
 
 def downloaded() -> list[str]:
@@ -48,7 +50,7 @@ def obtain(name: str, progress: Progress) -> Path:
     mark = _mark(repo, quant)
     if ready := _marked(mark):
         return ready
-    with _writing(mark.parent, progress):
+    with writing(mark.parent, progress):
         path = _marked(mark) or _fetch(repo, quant, mark.parent, progress)
         mark.write_text(str(path), encoding="utf-8")
     return path
@@ -90,7 +92,7 @@ def _marked(mark: Path) -> Path | None:
 
 
 @contextmanager
-def _writing(folder: Path, progress: Progress) -> Iterator[None]:
+def writing(folder: Path, progress: Progress) -> Iterator[None]:
     try:
         paths.make_private(folder)
         progress(f"Preparing {folder.name}", None)
@@ -130,7 +132,7 @@ def _convert_folder(source: Path, progress: Progress) -> Path:
     stamps = [(source / name, (source / name).stat().st_mtime_ns) for name in names]
     version = hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
     target = models_folder() / "converted" / version / f"{source.resolve().name}.gguf"
-    with _writing(target.parent, progress):
+    with writing(target.parent, progress):
         if not target.exists():
             convert.check(source, str(source))
             shards = [source / name for name in names if name.endswith(".safetensors")]

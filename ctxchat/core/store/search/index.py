@@ -6,7 +6,7 @@ only places in the log, and building it again from the log gives the same ids.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -22,7 +22,6 @@ from ctxchat.core.store.search.words import spelled
 from ctxchat.core.store.texts import pieces, placed, sources
 
 PASSAGE_BYTES = 600
-NEWEST_MATCHES = 1000
 PART_BITS = 20
 SEQ_BITS = 22
 SESSION_SHIFT = PART_BITS + SEQ_BITS
@@ -89,23 +88,15 @@ class Index:
         query = "SELECT id FROM passages WHERE id BETWEEN ? AND ? ORDER BY id"
         return self._ids(query, max(after + 1, self._first), self._last)
 
-    def matches(self, phrase: str, limit: int | None = None) -> list[int]:
-        """The ids of the passages that match a query made by `words.phrase`, the newest first.
-
-        Of a word that runs through the whole chat it gives only the newest, which keeps the cost
-        flat as a session grows. One that merely fills a few long logs hides no older passage.
-        """
-        if limit is not None:
-            return self._matches(phrase, "DESC", limit)
-        newest = self._matches(phrase, "DESC", NEWEST_MATCHES)
-        if len(newest) < NEWEST_MATCHES or len(set(map(seq_of, newest))) > NEWEST_MATCHES // 4:
-            return newest
-        return self._matches(phrase, "DESC", -1)
-
-    def commonness(self, phrase: str) -> tuple[int, int]:
-        """Sorts rarer queries first. It reads only the first few matches, and how far they go."""
-        first = self._matches(phrase, "ASC", 60)
-        return len(first), -max(first, default=0)
+    def matches(self, query: str, limit: int = -1) -> list[int]:
+        """The ids of the passages that match a query made in `words`, the newest first."""
+        if (shard := self._shard()) is None:
+            return []
+        select = (
+            f"SELECT rowid AS id FROM {shards.table(shard)}(?) WHERE rowid BETWEEN ? AND ?"
+            " ORDER BY rowid DESC LIMIT ?"
+        )
+        return self._ids(select, query, self._first, self._last, limit)
 
     def pieces(self, ids: Collection[int]) -> list[IndexedPassage]:
         """These passages, ascending, with their text as the log has it."""
@@ -127,21 +118,6 @@ class Index:
             at = entries[seq].at
             found.append(IndexedPassage(passage_id, at, source.speaker, ref, start, text))
         return found
-
-    def runs(self, reaches: Mapping[int, int]) -> list[list[IndexedPassage]]:
-        """Passages by id, each with so many on either side, joined up where they overlap."""
-        select = "SELECT id FROM passages WHERE id BETWEEN ? AND ? ORDER BY id"
-        query = f"SELECT * FROM ({select} DESC LIMIT ?) UNION ALL SELECT * FROM ({select} LIMIT ?)"
-        runs: list[list[int]] = []
-        for one, reach in sorted(reaches.items()):
-            ids = sorted(self._ids(query, self._first, one - 1, reach, one, self._last, reach + 1))
-            end = runs[-1][-1] if runs else 0
-            if ids and ids[0] > end:
-                runs.append(ids)
-            elif ids:
-                runs[-1] += [found for found in ids if found > end]
-        read = {found.id: found for found in self.pieces([one for run in runs for one in run])}
-        return [found for run in runs if (found := [read[one] for one in run if one in read])]
 
     def entries_with(self, ref: str) -> set[int]:
         """The entries whose passages come from this text."""
@@ -197,15 +173,6 @@ class Index:
         """As one JSON array, they are read several times faster than as rows."""
         found = self._db.value(f"SELECT '[' || group_concat(id) || ']' FROM ({query})", *values)
         return msgspec.json.decode(found or "[]", type=list[int])
-
-    def _matches(self, phrase: str, order: str, limit: int) -> list[int]:
-        if (shard := self._shard()) is None:
-            return []
-        query = (
-            f"SELECT rowid AS id FROM {shards.table(shard)}(?) WHERE rowid BETWEEN ? AND ?"
-            f" ORDER BY rowid {order} LIMIT ?"
-        )
-        return self._ids(query, phrase, self._first, self._last, limit)
 
     def _entries(self, seqs: Collection[int]) -> dict[int, Entry]:
         """Damaged ones are left out."""

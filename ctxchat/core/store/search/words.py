@@ -45,9 +45,6 @@ def _spaced(text: str) -> str:
     return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(run[0])} ", text)
 
 
-def all_of(queries: Iterable[str]) -> str:
-    return " AND ".join(f"({query})" for query in queries)
-
-
-def any_of(queries: Iterable[str]) -> str:
-    return " OR ".join(f"({query})" for query in queries)
+def any_of(texts: Iterable[str]) -> str:
+    """A query for at least one of these phrases."""
+    return " OR ".join(map(phrase, texts))
