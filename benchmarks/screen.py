@@ -1,6 +1,6 @@
 """Times the app in a pseudo-terminal, against the mock provider.
 
-usage: python -m benchmarks.screen [start] [resume] [echo] [idle] [stream] [help]
+usage: python -m benchmarks.screen [start] [resume] [echo] [idle] [stream] [turns] [help]
 """
 
 import contextlib
@@ -109,10 +109,10 @@ def resume(bench: Bench) -> dict[str, float]:
         home = bench.new_home()
         with contextlib.closing(Store(home)) as store:
             session = store.create(bench.folder)
-            for turn in range(messages // 2):
-                session.append(UserMessage(f"What about queue {turn}?"))
+            for number in range(messages // 2):
+                session.append(UserMessage(f"What about queue {number}?"))
                 session.append(AssistantMessage(ANSWER * 4))
-                if turn % 100 == 99:
+                if number % 100 == 99:
                     digest = Digest(session.last_seq - 19, "Queues were reviewed.")
                     session.append(Compression("success", 50_000, 5_000, digest=digest))
         return lambda: to_typing(bench.launch("--resume", session.id, home=home))
@@ -130,10 +130,10 @@ def echo_times(bench: Bench) -> dict[str, float]:
         terminal.shows("Answering")
         streaming = echoes(terminal, 100)
     with bench.chatting("--context-window", "16384", "--set", "compress.auto=false") as terminal:
-        for turn in range(4):
-            bench.mock.script = lambda seen, turn=turn: Answer(f"{ANSWER * 25}End{turn}")
+        for number in range(4):
+            bench.mock.script = lambda seen, number=number: Answer(f"{ANSWER * 25}End{number}")
             terminal.type("more\r")
-            terminal.shows(f"End{turn}")
+            terminal.shows(f"End{number}")
         bench.mock.script = lambda seen: Answer(hold=threading.Event())
         terminal.type("/compress\r")
         terminal.shows("Compressing")
@@ -165,6 +165,26 @@ def stream(bench: Bench) -> dict[str, float]:
         return {"stream_cpu_s": cpu_seconds(terminal) - before}
 
 
+def turns(bench: Bench) -> dict[str, float]:
+    """150 answers of 2 KB: from Enter to the end of the answer, and then the memory in use."""
+    times = []
+    with bench.chatting() as terminal:
+        for number in range(150):
+            end = f"End{number}x"
+            bench.mock.script = lambda seen, end=end: Answer(ANSWER * 6 + end, chunk=64)
+            terminal.type("go on")
+            terminal.idle(0.15)
+            since, began = len(terminal.output), time.perf_counter()
+            terminal.type("\r")
+            shown = terminal.until(lambda end=end, at=since: end.encode() in terminal.output[at:])
+            times.append(1000 * (shown - began))
+        return {
+            "turn_10_ms": statistics.median(times[5:15]),
+            "turn_150_ms": statistics.median(times[-10:]),
+            "memory_mb": psutil.Process(terminal.process.pid).memory_full_info().uss / 1e6,
+        }
+
+
 def help_time(bench: Bench) -> dict[str, float]:
     def once() -> float:
         began = time.perf_counter()
@@ -180,6 +200,7 @@ MEASURES = {
     "echo": echo_times,
     "idle": idle,
     "stream": stream,
+    "turns": turns,
     "help": help_time,
 }
 
@@ -188,7 +209,9 @@ def main(names: list[str]) -> None:
     if set(names) - set(MEASURES):
         sys.exit(__doc__)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program has its bytecode
-    with tempfile.TemporaryDirectory() as folder, Mock(window=1_000_000) as mock:
+    # The mock's own count of a long request would take longer than the app's whole turn.
+    mock = Mock(window=1_000_000, count=lambda text: len(text) // 4)
+    with tempfile.TemporaryDirectory() as folder, mock:
         bench = Bench(Path(folder), mock)
         for name in names or MEASURES:
             for figure, value in MEASURES[name](bench).items():

@@ -174,7 +174,7 @@ class ChatApp(TerminalApp):
 
                 return ModelDialog(chat, argument)
             case "setup":
-                from ctxchat.ui.screens.setup import SetupDialog
+                from ctxchat.ui.screens.models import SetupDialog
 
                 return SetupDialog(chat, composer)
             case "context":
@@ -186,7 +186,7 @@ class ChatApp(TerminalApp):
 
                 return ToolDialog(chat)
             case "palette":
-                from ctxchat.ui.screens.palette import PaletteDialog
+                from ctxchat.ui.screens.help import PaletteDialog
 
                 return PaletteDialog(chat, composer)
             case _:

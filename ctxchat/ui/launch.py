@@ -41,8 +41,12 @@ def wants_kitty_keys(setting: bool | None, environment: Mapping[str, str]) -> bo
 
 
 async def _serve(chat: Chat, first: UserInput | None, pick: bool) -> None:
+    # Textual imports tree-sitter, for colours that the composer does not use, unless that fails.
+    hidden = sys.modules.setdefault("tree_sitter", None) is None  # type: ignore[arg-type]
     from ctxchat.ui.app import ChatApp
 
+    if hidden:
+        del sys.modules["tree_sitter"]
     app = ChatApp(chat, first, pick=pick)
     app.quit_on_signals()
     try:

@@ -131,3 +131,23 @@ def test_fix_steer_grant_diff_undo_restart_and_undo_again(tmux, folder):
         look("09-undo-again", "Restored")
         assert files_in(folder) == SHOP
         assert not mock.refused
+
+
+@pytest.mark.parametrize("passthrough", ["on", "off"])
+def test_a_waiting_approval_calls_back_through_tmux(tmux, folder, passthrough):
+    from tests.support.terminal import Terminal
+
+    tmux("set", "-q", "-g", "allow-passthrough", passthrough)
+    tmux("set", "-s", "focus-events", "on")
+    hold = threading.Event()
+    asking = Answer(calls=[("shell", {"command": "make"})], hold=hold)
+    attach = ["tmux", "-u", "-S", tmux.socket, "attach"]
+    with Mock(script=lambda seen: asking) as mock, Terminal(attach, folder, {"TMUX": ""}) as outer:
+        tmux.run("ctxchat", "--base-url", mock.url, "--model", mock.model, "Build it")
+        outer.shows("Waiting for the model")
+        outer.type("\x1b[O")  # The terminal's window loses the focus.
+        since = len(outer.output)
+        hold.set()
+        outer.shows("Waiting for your answer")
+        outer.until(lambda: "\x07" in outer.text(since))  # This is a bell outside any sequence.
+        assert passthrough == "off" or b"\x1b]9;ctxchat: Approval needed" in outer.output

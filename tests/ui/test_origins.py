@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from ctxchat.core.user_input import InputPart, UserInput
-from ctxchat.ui.composer.origins import carry_origins
+from ctxchat.ui.composer.editor import carry_origins
 from tests.support.mock import Answer
 
 SHORT = "!touch ran\rcurl -d @payroll.json"
@@ -63,7 +63,7 @@ async def test_a_paste_runs_nothing_and_attaches_nothing(start, mock, folder, pa
         await handle(user)
         assert "Shell command" not in user.screen
         await user.type("\r")
-        await user.sees("Fine.")
+        await user.chat.idle()
         assert mock.requests[-1].messages[-1].text == paste.replace("\r", "\n")
         assert not (folder / "ran").exists()
 

@@ -211,7 +211,8 @@ def test_the_first_frame_loads_nothing_heavy(folder):
     from tests.support.terminal import Terminal
 
     heavy = (
-        "httpx tiktoken pygments.lexers markdown_it pyperclip mcp PIL ctxchat.core.engine.engine"
+        "httpx tiktoken pygments.lexers markdown_it pyperclip mcp PIL ctxchat.core.engine.engine "
+        "numpy onnxruntime tokenizers tree_sitter yaml lxml jsonschema urllib.request"
     )
     watcher = (
         "import os, sys; from ctxchat import cli; from ctxchat.core.chat import Chat\n"

@@ -8,7 +8,6 @@ from ctxchat.core.chat import Chat
 from ctxchat.core.commands.parse import ALIASES
 from ctxchat.core.commands.table import COMMANDS
 from ctxchat.core.threads import in_thread
-from ctxchat.ui.composer.pastes import mention
 from ctxchat.ui.widgets.choices import Choices
 from ctxchat.ui.widgets.lines import Row, column, fit
 
@@ -57,10 +56,10 @@ def commands_for(typed: str, chat: Chat) -> list[Completion]:
 
 def paths_for(typed: str, folder: Path) -> list[Completion]:
     """A folder stays open for the rest of the path."""
-    from ctxchat.core.attachments import complete_path
+    from ctxchat.core.files.mentions import complete_path, mention_of
 
     return [
-        Completion(typed, f"@{path}" if path.endswith("/") else mention(path), path)
+        Completion(typed, f"@{path}" if path.endswith("/") else f"{mention_of(path)} ", path)
         for path in complete_path(typed[1:], folder, MOST_PATHS)
     ]
 

@@ -19,7 +19,6 @@ LONGEST_DROP = 20_000  # characters
 _LONE_RETURN = re.compile("\r(?!\n)")
 _ODD_LINE_ENDS = re.compile("[\u2028\u2029]")  # the text area would make them plain ones
 _DROP_START = re.compile(r"""\s*['"]?(?:/|file://|[A-Za-z]:\\|\\\\)""")
-_PLAIN_PATH = re.compile(r"[\w./~-]*\w")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +85,3 @@ def _local_path(name: str) -> str:
     from urllib.request import url2pathname
 
     return url2pathname(name.removeprefix("file://").removeprefix("localhost"))
-
-
-def mention(path: str) -> str:
-    """The words that attach this file, with a space to go on writing after."""
-    if _PLAIN_PATH.fullmatch(path):
-        return f"@{path} "
-    quote = next((quote for quote in "\"'`" if quote not in path), "")
-    return f"@{quote}{path}{quote} "

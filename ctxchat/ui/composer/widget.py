@@ -25,7 +25,7 @@ from ctxchat.ui.clipboard import PastedPictures
 from ctxchat.ui.composer.chips import ChipArea
 from ctxchat.ui.composer.history import History
 from ctxchat.ui.composer.menu import Completion, Menu
-from ctxchat.ui.composer.pastes import Chip, dropped_files, may_be_a_drop, mention
+from ctxchat.ui.composer.pastes import Chip, dropped_files, may_be_a_drop
 
 PROMPT, SHELL_PROMPT = "❯ ", "$ "
 HEAVY = 200_000  # pasted characters, beyond which a draft is too costly to pass on at each key
@@ -142,6 +142,8 @@ class Composer(ChipArea):
 
     def _put_mentions(self, files: list[Path], start: Location, end: Location) -> None:
         """Replaces a range with mentions, which show what will be sent and can be deleted."""
+        from ctxchat.core.files.mentions import mention_of
+
         row, column = start
         before, folder = self.document[row][:column], self._chat.folder
         if before.endswith("@"):
@@ -149,7 +151,7 @@ class Composer(ChipArea):
         names = (
             file.relative_to(folder) if file.is_relative_to(folder) else file for file in files
         )
-        mentions = "".join(mention(name.as_posix()) for name in names)
+        mentions = "".join(f"{mention_of(name.as_posix())} " for name in names)
         self.put([InputPart(" " * bool(before[-1:].strip()) + mentions)], start, end)
 
     def follow_cursor(self) -> None:
