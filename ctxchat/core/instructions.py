@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from ctxchat.core import paths
@@ -158,6 +159,7 @@ def _split(text: str) -> tuple[str, str]:
     return (match[1], text[match.end() :].strip()) if match else ("", text.strip())
 
 
+@lru_cache(maxsize=MOST_SKILLS)  # Parsing is most of the time that finding skills again takes.
 def _header_fields(header: str) -> dict[str, object]:
     import yaml
 

@@ -38,7 +38,7 @@ def noted(schema, note):
         ({"anyOf": [WHOLE, {"type": "null"}], "default": 3}, noted(WHOLE, "default 3")),
         ({"type": "integer", "enum": [1, 2]}, noted(WHOLE, "one of [1, 2]")),
         ({"oneOf": [{"const": "a"}, {"const": "b"}]}, TEXT | {"enum": ["a", "b"]}),
-        ({"oneOf": [TEXT, WHOLE]}, {"anyOf": [TEXT, WHOLE]}),
+        ({"oneOf": [TEXT, {"anyOf": [TEXT, WHOLE]}]}, {"anyOf": [TEXT, WHOLE]}),
         ({"allOf": [{"$ref": "#/$defs/a~1b"}], "minimum": 1}, WHOLE | {"minimum": 1}),
         ({"type": "string", "format": "uri", "required": True}, noted(TEXT, 'format "uri"')),
         ({"type": "array", "prefixItems": [WHOLE]}, {"type": "array", "items": WHOLE}),

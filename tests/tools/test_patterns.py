@@ -79,6 +79,7 @@ async def test_anything_else_asks(folder, command):
         ("cargo test a; make test; ruff check .", ["cargo test *", "make test *", "ruff check *"]),
         ("python manage.py test; ./check.sh -v", ["python manage.py *", "./check.sh *"]),
         ("timeout 60 npx jest a", ["timeout 60 npx jest *"]),
+        ("gh pr view 1; uv pip install a", ["gh pr view *", "uv pip install a"]),
         ("rm -rf *; ls", ["", "ls *"]),
     ],
 )

@@ -71,6 +71,8 @@ _RISKY_OPTIONS = {
     "cargo": r"--config.*|-Z.*",
     "npm": r"--(?:scr|node-o).*",
     "pytest": r"--basetemp.*",
+    "pylint": r"--(?:ini|load|ev).*",
+    "ctest": r"-S.*|--(?:build-and|script|test-command).*",
     "printf": r"-v.*",
     "test": r"-v",
 }
@@ -133,6 +135,9 @@ def _fixed_words(words: Sequence[str], depth: int = 0) -> int:
         return int(program in _PLAIN)
     if program == "git":
         return 2 * (first in _GIT_SUBCOMMANDS)
+    if program in ("gh", "aws", "gcloud", "az") or (program, first) == ("uv", "pip"):
+        is_known = all(map(_SUBCOMMAND.fullmatch, (first, second)))
+        return 3 * (is_known and _OPEN_ENDED_SUBCOMMANDS.isdisjoint((first, second)))
     if _SUBCOMMAND.fullmatch(first):
         runs_more = _OPEN_ENDED_SUBCOMMANDS | _INTERPRETERS | _OPEN_ENDED - {"test"}
         return 0 if _program(first) in runs_more else 2

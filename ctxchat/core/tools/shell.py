@@ -61,10 +61,10 @@ def _prepare(wanted: Shell, context: Context) -> Step:
     line = wanted.command
     targets = () if sys.platform == "win32" else targets_of(line)
     permit = Permit("Run this command?", line, "bash", "this exact command", line, targets)
-    return Step(partial(_perform, wanted, context), permit)
+    return Step(partial(run_command, wanted, context), permit)
 
 
-async def _perform(wanted: Shell, context: Context) -> Output:
+async def run_command(wanted: Shell, context: Context) -> Output:
     def show(tail: str) -> None:
         context.host.emit(ToolPrinted(context.call.id, tail))
 

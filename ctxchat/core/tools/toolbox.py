@@ -36,7 +36,7 @@ from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.tools.offering import built_in_specs, make_offer
 from ctxchat.core.tools.patterns import pattern_words, split_rule
 from ctxchat.core.tools.processes import Keys
-from ctxchat.core.tools.shell import SHELL, Shell
+from ctxchat.core.tools.shell import Shell, run_command
 from ctxchat.core.tools.tool import Context, Step
 
 _READS = frozenset(name for name, tool in BUILT_IN.items() if tool.read_only)
@@ -146,7 +146,7 @@ class Toolbox:
         call = own_call(command)
         self._host.emit(ToolStarted(call))
         try:
-            return _storable(await SHELL.prepare(Shell(command), self._context(call)).perform())
+            return _storable(await run_command(Shell(command), self._context(call)))
         except UsageError as error:
             return Output(str(error), "error")
 

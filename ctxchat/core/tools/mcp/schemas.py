@@ -118,7 +118,9 @@ def portable(schema: Schema) -> Schema:
         return portable(own | {"enum": [value for branch in branches for value in branch["enum"]]})
     if branches and "properties" not in own:
         shared = {key: own[key] for key in ("type", "items") if key in own}
-        return {"anyOf": [portable(shared | branch) for branch in branches]} | _described(own, [])
+        made = (portable(shared | branch) for branch in branches)
+        distinct = {repr(each): each for one in made for each in one.get("anyOf", [one])}
+        return {"anyOf": list(distinct.values())} | _described(own, [])
     kind, *other_kinds = _types_of(own) or [""]
     result: Schema = {"type": kind} if kind else {}
     notes = [f"or {' or '.join(other_kinds)}"] if other_kinds else []
