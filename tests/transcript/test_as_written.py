@@ -30,6 +30,8 @@ So 2*3*4 is 24.
 a*b + c*d, (a+b)*(c+d)*(e+f) and m[i]*m[j]*2
 2**3**2, x**2 + y**2 and base**exp + base**exp
 3 * 4 * 5, α*β*γ, 1920*1080*3 and 长*宽*高
+|x|*|y|*|z|, 5%*2%*3 and "a"*n + "b"*"c"*m
+__FILE__, __proto__ and ¯\_(ツ)_/¯
 f(*args, **kwargs), g(*a,**b) and h(**a,**b)
 Pass *args and then x*y
 char *name, int* size

@@ -57,8 +57,7 @@ class Answer:
         """Raises NotReadyError if parsing needs another turn."""
         if not text:
             return []
-        is_huge = len(text) - self.parsed > _HUGE
-        pieces = self.read(text, len(text), _SHORT_TURN if is_huge else _LONG_TURN)
+        pieces = self.read(text, len(text), _SHORT_TURN if len(text) > _HUGE else _LONG_TURN)
         if self.parsed < len(text):
             raise NotReadyError(partial(asyncio.sleep, _SHORT_TURN))
         return pieces

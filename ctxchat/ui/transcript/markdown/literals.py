@@ -18,7 +18,7 @@ _IS_CJK = re.compile(f"[{_CJK}]")
 
 _RUN = re.compile(r"\*+|_+")
 _NAME_OR_GLOB = re.compile(
-    r"""__[a-z][a-z\d_]{0,60}__  # a special name in Python
+    r"""__(?:[a-z][a-z\d_]{0,60}|[A-Z][A-Z\d_]{0,60})__  # a special name in Python or C
       | \*\*/(?:[\w.-]{1,60}/){0,9}\*+(?:/\*+)?(?![\w*])  # any folder, then any name""",
     re.VERBOSE,
 )
@@ -28,6 +28,7 @@ _NEVER_OPENS = re.compile(
        | (?<=[/.])(?<!\*/)(?!\*\*\w)[*_]  # src/*.py, a.*b, /_next_
        | \*[./,;)\]}}]  # *.py, */5, count(*)
        | \*+[,;)\]]
+       | (?<=\w[|"'′!%])\*[\w|"'(]  # |x|*|y|, "a"*n, 5%*2
        | (?<=\w_)\*|(?<=_\*)_  # test_*_case""",
     re.VERBOSE,
 )
@@ -76,7 +77,7 @@ _ESCAPE = re.compile(
       | (?<![^\n])\\[-+\#>] | (?<![^\s(])\\~ | (?<=\d)\\\.(?=\s)""",
     re.VERBOSE,
 )
-_PATH_OR_PATTERN = re.compile(r"\\[\w\\.(](?<!\\_)(?<!\d\\\.)|\b[A-Za-z]:\\|[.%]\\")
+_PATH_OR_PATTERN = re.compile(r"\\[\w\\.(](?<!\\_)(?<!\d\\\.)|\b[A-Za-z]:\\|[.%¯]\\")
 
 
 def escape(state: StateInline, silent: bool) -> bool:

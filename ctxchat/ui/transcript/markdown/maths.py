@@ -13,7 +13,7 @@ from pylatexenc.latex2text import LatexNodes2Text, get_default_latex_context_db
 _TOKEN = re.compile(r"\\(?:begin|end)\{\w+\*?\}|\\[A-Za-z]+|\\.|\s+|.", re.DOTALL)
 _DEEPEST = 20  # groups within groups
 
-_FUNCTIONS = "Pr arg bmod cot csc deg det dim gcd ker lg ln mod sec"
+_FUNCTIONS = "Pr arg cot csc deg det dim gcd ker lg ln mod sec"
 _SYMBOLS = {  # what pylatexenc lacks, or gives in another form
     **dict(zip(["neg", "ne", "implies", "iff", "land", "lor", "gets"], "¬≠⇒⇔∧∨←", strict=True)),
     **dict(zip(["lt", "gt", "bot", "triangle", "degree", "colon"], "<>⊥△°:", strict=True)),
@@ -23,6 +23,7 @@ _SYMBOLS = {  # what pylatexenc lacks, or gives in another form
     **dict.fromkeys(["!", "displaystyle", "textstyle", "limits", "nonumber"], ""),
     **{character: character for character in "%$&#_{}"},
     **{name: name for name in _FUNCTIONS.split()},
+    "bmod": "mod",
 }
 _SIZES = re.compile(r"left|right|middle|[bB]igg?[lrm]?")
 _TEXT = {"text", "textrm", "textbf", "textit", "texttt", "mbox"}
