@@ -20,6 +20,7 @@ def run(job):
         except Timeout:
             time.sleep(1)
 """
+HELPERS = "".join(f"def check_{n}(job):\n    return job.amount > {n}\n\n\n" for n in range(60))
 ROUTINE = "The worker takes jobs from the queue and sends each one to the payment gateway. " * 170
 FINDINGS = """
 
@@ -36,17 +37,15 @@ Stop the payment worker from flooding the gateway after an outage.
 ## Progress
 Traced the duplicate charges to retries that all fire at the same moment.
 """
-FIX = """\
-Every worker waits exactly **one second**, so after an outage they all retry at once. \
-Back off with jitter, and stay under the gateway's `30 s` idempotency window:
-
-```python
-for attempt in range(5):
-    try:
-        return send(job, key=job.id)
-    except Timeout:
-        time.sleep(random.uniform(0, min(8, 2**attempt)))  # at most 23 s in all
-```
+EDIT = {
+    "path": "payments/worker.py",
+    "old": "            return send(job)\n        except Timeout:\n            time.sleep(1)",
+    "new": "            return send(job, key=job.id)\n        except Timeout:\n"
+    "            time.sleep(random.uniform(0, min(8, 2**attempt)))",
+}
+FIXED = """\
+Every worker waited exactly **one second**, so after an outage they all retried at once. \
+They now back off with jitter, and each retry carries `job.id` as its idempotency key.
 
 | Retry policy | Longest wait | Workers retry |
 |---|--:|---|
@@ -60,7 +59,8 @@ def script(seen):
     if seen.purpose == "summary":
         return Answer(SUMMARY * 12, delay=0.5)
     if last.role == "tool":
-        return Answer(FIX, drip=0.03)
+        edited = seen.messages[-2].calls[0].name == "edit_file"
+        return Answer(FIXED, drip=0.03) if edited else Answer(calls=[("edit_file", EDIT)])
     if "retries" in last.text[-80:]:
         return Answer(calls=[("read_file", {"path": "payments/worker.py"})])
     return Answer(ROUTINE + FINDINGS, chunk=256, drip=0.04)
@@ -68,6 +68,7 @@ def script(seen):
 
 async def play(folder: Path, mock: Mock) -> str:
     settings = {"model": mock.model, "base_url": mock.url}
+    settings |= {"tools": {"allow": ["edit_file"]}, "recall": {"model": ""}}
     async with open_chat(folder, settings) as chat:
         app = ChatApp(chat)
         async with app.run_test(size=SIZE) as pilot:
@@ -75,8 +76,8 @@ async def play(folder: Path, mock: Mock) -> str:
             await user.ask("Duplicate charges after the outage")
             while not chat.stored.entries(kinds=(Compression,)):
                 await user.ask("Go on.")
-            await user.ask("Why do the retries flood the gateway?")
-            await user.type("Apply it, and add a test for the 30 s window")
+            await user.ask("Stop the retries from flooding the gateway")
+            await user.type("Add a test that we stay under the gateway's 30 s window")
             await asyncio.sleep(0.5)
             return app.export_screenshot()
 
@@ -87,7 +88,7 @@ def main() -> None:
         os.environ.pop("NO_COLOR", None)
         folder = Path(home, "shop")
         (folder / "payments").mkdir(parents=True)
-        (folder / "payments" / "worker.py").write_text(WORKER * 45)
+        (folder / "payments" / "worker.py").write_text(HELPERS + WORKER)
         svg = asyncio.run(play(folder, mock))
     # rsvg-convert loads no web fonts, and drops leading spaces unless told not to.
     svg = svg.replace("Fira Code", "DejaVu Sans Mono").replace(
