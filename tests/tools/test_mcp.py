@@ -73,6 +73,8 @@ async def test_a_server_gets_only_its_own_variables_and_ends_with_the_chat(folde
     own = {"TOKEN": "${MINE}", "ALSO": "${env:MINE} ${UNSET:-else} ${workspaceFolder}"}
     async with serving(folder, s=configured(env=own)) as bench:
         seen = json.loads(await bench.text("s__environment"))
+        echoed = await bench.text("s__echo", text="sk-test-0123456789")
+    assert echoed == "echo: [OPENAI_API_KEY hidden]"
     assert seen["env"]["TOKEN"] == "value" and "OPENAI_API_KEY" not in seen["env"]
     assert seen["env"]["ALSO"] == f"value else {folder}" and network.items() <= seen["env"].items()
     assert seen["cwd"] != str(folder)

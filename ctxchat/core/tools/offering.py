@@ -1,15 +1,21 @@
-"""Which tools a request offers: as many as their share of the room holds."""
+"""Which tools a request offers: as many as their share of the room holds.
 
+MCP tools that do not fit are listed in an index, from which the model takes them with `load_tools`.
+"""
+
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, groupby
 
 from ctxchat.core.messages import ToolSpec
 from ctxchat.core.text import counted, one_line
+from ctxchat.core.tools.arguments import Arguments, schema_of
 from ctxchat.core.tools.builtin import BUILT_IN
-from ctxchat.core.tools.contract import Offer, Terms
+from ctxchat.core.tools.contract import Host, Offer, Output, Terms
 from ctxchat.core.tools.mcp.catalog import McpTool
-from ctxchat.core.tools.mcp.loading import loader_spec
 
+LOADER = "load_tools"
+_MOST_FOUND = 15
 # With less room than this, the system prompt and the tools' descriptions take their brief forms.
 SMALL_ROOM = 10_000
 _MOST_SERVED = 128 - len(BUILT_IN)  # Chat Completions refuses a request with more tools.
@@ -61,7 +67,7 @@ def _served(tools: list[McpTool], terms: Terms) -> tuple[list[ToolSpec], str]:
         schemas = f"The schemas of {counted(len(tools), 'MCP tool')} take over a tenth of the room"
     else:
         return specs, ""
-    loaders = (loader_spec(index) for index in _indexes(tools))
+    loaders = (_loader_spec(index) for index in _indexes(tools))
     loader = next((spec for spec in loaders if terms.cost(spec) <= share), None)
     if loader is None:
         return [], f"{schemas}. Even their index is too large, so they are left out."
@@ -82,3 +88,55 @@ def _indexes(tools: list[McpTool]) -> Iterator[str]:
             f"{name}: {', '.join(tool.name for tool in own)}" for name, own in servers.items()
         )
     yield ", ".join(f"{name}: {counted(len(own), 'tool')}" for name, own in servers.items())
+
+
+class LoadTools(Arguments, frozen=True):
+    """The arguments of `load_tools`."""
+
+    names: tuple[str, ...] = ()
+    query: str = ""
+
+
+def _loader_spec(index: str) -> ToolSpec:
+    description = f"Load tools by name before calling them, or find some by query.\n{index}"
+    return ToolSpec(LOADER, description, schema_of(LoadTools))
+
+
+async def load(wanted: LoadTools, tools: Sequence[McpTool], terms: Terms, host: Host) -> Output:
+    if not wanted.names:
+        return _find(wanted.query, tools)
+    loaded: dict[str, int] = {}
+    problems = []
+    for name in dict.fromkeys(wanted.names):
+        named = [t for t in tools if name in (t.spec.name, t.name, f"{t.server}__{t.name}")]
+        if not named:
+            problems.append(f"There is no tool {one_line(name, 80)}; find one by query.")
+        for spec in (tool.spec for tool in named):
+            if sum(loaded.values()) + terms.cost(spec) <= terms.loaded_share:
+                loaded[spec.name] = terms.cost(spec)
+            else:
+                why = "beside the others; load it later" if loaded else "in this model's window"
+                problems.append(f"{spec.name} does not fit {why}.")
+    if not loaded:
+        return Output("\n".join(problems), "error")
+    await host.load_tools(tuple(loaded))
+    return Output("\n".join([f"Loaded, and ready to call: {', '.join(loaded)}.", *problems]))
+
+
+def _find(query: str, tools: Sequence[McpTool]) -> Output:
+    found = _matching(query, tools, _MOST_FOUND)
+    lines = [f"{tool.spec.name}: {one_line(tool.spec.description, 120)}" for tool in found]
+    if not lines:
+        return Output("No tool matches. Try other words.")
+    return Output("\n".join(["Load any of these by name:", *lines]))
+
+
+def _matching(query: str, tools: Sequence[McpTool], limit: int) -> list[McpTool]:
+    """Those whose name and description hold the most of the query's words."""
+    words = set(re.findall(r"[^\W_]+", query.lower())[:30])
+
+    def score(tool: McpTool) -> int:
+        name, description = tool.spec.name.lower(), tool.spec.description.lower()
+        return sum(2 * (word in name) + (word in description) for word in words)
+
+    return sorted((t for t in tools if score(t) or not words), key=score, reverse=True)[:limit]

@@ -31,9 +31,8 @@ from ctxchat.core.tools.contract import (
 )
 from ctxchat.core.tools.grants import Grants
 from ctxchat.core.tools.mcp.catalog import McpTool
-from ctxchat.core.tools.mcp.loading import LOADER, LoadTools, load
 from ctxchat.core.tools.mcp.server import McpServers
-from ctxchat.core.tools.offering import built_in_specs, make_offer
+from ctxchat.core.tools.offering import LOADER, LoadTools, built_in_specs, load, make_offer
 from ctxchat.core.tools.patterns import pattern_words, split_rule
 from ctxchat.core.tools.processes import Keys
 from ctxchat.core.tools.shell import Shell, run_command
@@ -208,7 +207,12 @@ class Toolbox:
         question = f"Call {one_line(tool.name, 80)} on the MCP server {tool.server}?"
         detail = json.dumps(arguments, indent=2, ensure_ascii=False)
         permit = Permit(question, detail, "json", f"every call of {tool.spec.name}")
-        return Step(partial(self._servers.by_name[tool.server].call, tool.name, arguments), permit)
+
+        async def perform() -> Output:
+            output = await self._servers.by_name[tool.server].call(tool.name, arguments)
+            return replace(output, text=self._keys.hide(output.text))
+
+        return Step(perform, permit)
 
 
 def _may_join(call: ToolCall, running: list[ToolCall]) -> bool:
