@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ctxchat.core import entries as e
 from ctxchat.core.errors import StorageError, UsageError
-from ctxchat.core.store.transfer import documents, json_stream, staging
+from ctxchat.core.store.transfer import documents, importing, json_stream
 from ctxchat.core.store.transfer.exporting import export
 from ctxchat.core.store.transfer.importing import import_file
 from tests.store import samples
@@ -216,7 +216,7 @@ def test_json_read_in_pieces_is_json_read_whole(value, size, indent, spoil):
 def test_a_large_conversation_is_never_in_memory_whole(load, store, tmp_path, monkeypatch, wrap):
     for name in ("LARGE", "_CHUNK"):
         monkeypatch.setattr(json_stream, name, 20_000)
-    monkeypatch.setattr(staging, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(importing, "_BATCH_BYTES", 20_000)
     messages = [{"role": "user", "content": f"{n} {'-' * 4000}"} for n in range(1000)]
     path = tmp_path / "large.json"
     own = wrap == "own"
@@ -316,9 +316,9 @@ def test_what_a_killed_import_left_is_unlisted_and_then_erased(load, store):
     load([CLAUDE])
     store.db.run("UPDATE sessions SET staged = 5")
     assert store.sessions() == store.sessions("alpha") == []
-    with staging.staging(store.db, ""):
-        pass
-    assert store.db.value("SELECT count(*) FROM entries") == 0
+    load([CHATGPT])
+    store.db.flush()
+    assert b"alpha" not in store.db.path.read_bytes()
 
 
 JUNK = st.recursive(

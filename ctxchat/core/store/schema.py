@@ -43,8 +43,8 @@ _FORMAT_2 = (
     "CREATE TABLE passages (id INTEGER PRIMARY KEY, source INTEGER, start INTEGER, size INTEGER)",
     f"""CREATE TABLE backlog ({_OWNED}, seq INTEGER, source INTEGER, ref TEXT, start INTEGER,
         PRIMARY KEY (session, seq, source)) WITHOUT ROWID""",
-    f"""CREATE TABLE vectors ({_OWNED}, id INTEGER, model TEXT, data BLOB,
-        PRIMARY KEY (session, id)) WITHOUT ROWID""",
+    f"""CREATE TABLE vectors (
+        {_OWNED}, id INTEGER, model TEXT, data BLOB, PRIMARY KEY (session, id))""",
     f"CREATE TABLE files ({_OWNED}, hash TEXT, data BLOB, PRIMARY KEY (session, hash))",
     "CREATE TABLE erased (session INTEGER PRIMARY KEY, bytes INTEGER NOT NULL)",
 )
@@ -52,10 +52,10 @@ _FORMAT_2 = (
 # A database of format N is brought up to date by the steps from place N on. A new one is format 0.
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 
-# The tables that grow with a session's text, each with the column that holds it. Only `erasing`
-# may change or delete their rows, and it says why.
-APPEND_ONLY = {"entries": "body", "outputs": "text", "files": "data"}
-CACHES = ("weights", "backlog", "vectors")
+# The tables that grow with a session's text, each with the column that holds it. Their rows are
+# not to be changed or deleted; `erasing` says why.
+APPEND_ONLY = {"entries": "body", "outputs": "text", "files": "data", "vectors": "data"}
+CACHES = ("weights", "backlog")
 
 # Notes that unused space may hold old text, so that the next deletion rewrites the whole file.
 REWRITE_OWED = f"INSERT OR REPLACE INTO erased VALUES (0, {2**60})"
