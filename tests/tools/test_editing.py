@@ -82,6 +82,7 @@ async def test_edits_agree_with_plain_replacement(trusted):
             "'total_count' where `old` has 'total_cuont'",
         ),
         ("x\nHello there\n", "hello there", "line 2, the file has 'Hello' where `old` has 'hello'"),
+        ("a\n    fd = None\n    go(fd)\n", "    other = None\n    go(fd)", "'fd' where `old` has"),
         ("last line", "last line\n", "its end where `old` has 1 line break"),
         ("x" * 900 + " value=1; " + "y" * 900, "value=2;", "…xxx"),
         ("nothing like it\n", "import zlib", "Nothing there is close"),

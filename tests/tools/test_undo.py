@@ -11,6 +11,7 @@ import pytest
 from ctxchat.core import entries, events
 from ctxchat.core.engine import undo
 from ctxchat.core.errors import StorageError
+from ctxchat.core.files import saving
 from ctxchat.core.files.versions import content_hash, packed, unpacked
 from ctxchat.core.store.transfer.importing import import_file
 from tests.support import filler
@@ -226,7 +227,7 @@ async def killed_at(talk, monkeypatch, module, action, *, saves):
     """Restarts from copies of the store and the folder that were taken after so many saves."""
     save, root, done = module.save_file, talk.root, []
 
-    def saving(path, *rest):
+    def save_and_copy(path, *rest):
         if saves:
             save(path, *rest)
         if len(done) == max(saves - 1, 0):
@@ -235,7 +236,7 @@ async def killed_at(talk, monkeypatch, module, action, *, saves):
         done.append(path)
 
     with monkeypatch.context() as patched:
-        patched.setattr(module, "save_file", saving)
+        patched.setattr(module, "save_file", save_and_copy)
         await action
     session = talk.chat.stored.id
     await talk.close()
@@ -257,6 +258,15 @@ async def test_an_undo_that_was_killed_is_finished_by_another(talk, monkeypatch)
     assert tree(talk) == before
     await talk.say("/redo")
     assert tree(talk) == after
+
+
+async def test_a_file_that_was_half_overwritten_in_place_is_restored(talk):
+    (path := talk.folder / "a.txt").write_text(text := "a long first line\nsecond\n")
+    (talk.root / "link").hardlink_to(path)
+    await turn(talk, edit("a.txt", "a long first line", "short"))
+    saving._write_from(len("short\nsecond\n"), path, text.encode())  # The first of two steps.
+    await talk.say("/undo")
+    assert path.read_text() == (talk.root / "link").read_text() == text
 
 
 @pytest.mark.parametrize("saves", [0, 2])

@@ -22,8 +22,8 @@ from ctxchat.core.errors import CtxchatError, StorageError, UsageError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import ApprovalRequested
 from ctxchat.core.files.redaction import NO_KEYS
-from ctxchat.core.files.saving import is_read_only, remove_drafts, save_file
-from ctxchat.core.files.versions import path_of_change, version_on_disk
+from ctxchat.core.files.saving import half_overwritten, is_read_only, remove_drafts, save_file
+from ctxchat.core.files.versions import content_hash, path_of_change, version_on_disk
 from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.text import counted, listed, well_formed
 from ctxchat.core.threads import in_thread, uninterrupted
@@ -243,20 +243,23 @@ class _Restoration:
 
     def _reverse(self, wanted: e.FileChange) -> None:
         path, data = path_of_change(wanted), self._changes.contents(wanted.after)
-        if data is None or self._changes.contents(wanted.before) is None:
+        if data is None or (present := self._changes.contents(wanted.before)) is None:
             self.left[wanted.name] = "this session has no copy to restore"
             return
         now = version_on_disk(path)
-        if now not in (wanted.before, wanted.after):
+        torn = content_hash(half_overwritten(data, present)) if data and present else wanted.after
+        if now not in (wanted.before, wanted.after, torn):
             self.left[wanted.name] = "you or a command changed it afterwards"
             return
-        if now == wanted.before:  # Otherwise it is done already, as after a kill.
+        if now != wanted.after:  # Otherwise it is done already, as after a kill.
             if now and is_read_only(path):
                 raise UsageError(f"{wanted.name} is read-only.")
             if not wanted.after:
                 wanted = replace(wanted, mode=stat.S_IMODE(path.stat().st_mode))
                 path.unlink()
             else:
-                save_file(path, data, wanted.mode & 0o777 or 0o666)
+                save_file(path, data, 0o600 if wanted.mode else 0o666)
+                if wanted.mode:
+                    path.chmod(wanted.mode & 0o777)
             self._written.append(wanted)
         self.restored.append(replace(self._changes.with_diff(wanted, NO_KEYS), diff=""))

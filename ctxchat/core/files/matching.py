@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
 from itertools import islice
 
 from ctxchat.core.text import counted, shared_ends
@@ -75,7 +76,7 @@ def _closest(text: str, wanted: str) -> int | None:
         return sum(solid[n : n + 8] in near for n in range(0, len(solid), 1 + len(solid) // 60))
 
     likely = sorted(starts, key=promise, reverse=True)[:5]
-    aligned = [(*_aligned(solid, passage(start)), start) for start in likely]
+    aligned = [(*_aligned(wanted, passage(start)), start) for start in likely]
     shared, offset, start = max(aligned, key=lambda each: each[0], default=(0, 0, 0))
     return start + offset if shared >= _LEAST_SHARE * len(solid) else None
 
@@ -85,18 +86,40 @@ def _lowered(text: str) -> str:
     return lower if len(lower := text.lower()) == len(text) else text
 
 
-def _aligned(solid: str, passage: str) -> tuple[int, int]:
-    """How much of a text without blanks the passage holds, and where in the passage it starts."""
-    offsets = [n for n, letter in enumerate(passage) if not letter.isspace()]
-    matcher = SequenceMatcher(None, solid, "".join(passage[n] for n in offsets), autojunk=False)
+def _aligned(wanted: str, passage: str) -> tuple[int, int]:
+    """How much of the wanted text the passage holds, blanks aside, and where that starts."""
+    in_wanted, in_passage = _solid_offsets(wanted), _solid_offsets(passage)
+    matcher = SequenceMatcher(
+        None, "".join(wanted.split()), "".join(passage.split()), autojunk=False
+    )
     blocks = matcher.get_matching_blocks()[:-1]
-    # A few letters that lie far ahead of the rest are there by chance.
-    while len(blocks) > 1 and blocks[0].size < min(blocks[1].b - blocks[0].b - blocks[1].a, 8):
+
+    def is_by_chance(block: Match, following: Match) -> bool:
+        """Whether it is just a few letters, and too far from the first long match."""
+        there = passage[in_passage[block.b] : in_passage[following.b]]
+        here = wanted[in_wanted[block.a] : in_wanted[following.a]]
+        far = there.count("\n") > here.count("\n") or following.b - block.b > following.a + 10
+        return block.size < 6 and far
+
+    while blocks and is_by_chance(blocks[0], next((b for b in blocks if b.size >= 6), blocks[-1])):
         del blocks[0]
     if not blocks:
         return 0, 0
-    first = max(blocks[0].b - blocks[0].a, 0)
-    return sum(block.size for block in blocks if block.size > 1), offsets[first]
+    shared = sum(block.size for block in blocks if block.size > 1)
+    lead, anchor = wanted[: in_wanted[blocks[0].a]], in_passage[blocks[0].b]
+    if not lead:
+        return shared, anchor
+    # The very start differs, so it is looked for as many lines up as in the wanted text.
+    line = anchor
+    for _ in range(lead.count("\n") + 1):
+        line = passage.rfind("\n", 0, max(line, 0))
+    first = in_passage[bisect_left(in_passage, line + 1)]
+    in_mid_line = "\n" not in lead and anchor - first > len(lead) + 20
+    return shared, in_passage[max(blocks[0].b - blocks[0].a, 0)] if in_mid_line else first
+
+
+def _solid_offsets(text: str) -> list[int]:
+    return [n for n, letter in enumerate(text) if not letter.isspace()]
 
 
 def _differing(text: str, at: int, wanted: str, same: int) -> tuple[str, str]:

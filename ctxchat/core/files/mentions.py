@@ -18,6 +18,7 @@ from ctxchat.core.messages import Value
 Lines = tuple[int, int]  # the first and the last, which is 0 for the end of the file
 
 _MOST_MENTIONS = 500
+_MOST_WARNINGS = 20
 _MOST_ENDS = 40  # places at which one mention may end
 _MENTION = re.compile(r"@(?<![A-Za-z0-9_@\\/.]@)(?!(?i:https?)://)(?=([^\s@\0][^\n\0]{0,400}))")
 # Where a path may end: before a space or punctuation, or where Chinese or Japanese goes on.
@@ -65,8 +66,9 @@ def unmatched(text: str, folder: Path) -> list[str]:
     """A warning for each mention that looks like a path and finds nothing."""
     speller = Speller()
     missed = (rest for rest in _after_each_sign(text) if not _mentioned(rest, folder, speller))
-    warnings = filter(None, (_warning(rest, folder, speller) for rest in missed))
-    return list(dict.fromkeys(islice(warnings, 10)))
+    names = dict.fromkeys(filter(None, map(_possible_path, missed)))
+    warnings = (_warning(name, folder, speller) for name in islice(names, _MOST_WARNINGS))
+    return list(filter(None, warnings))
 
 
 def mention_of(path: str) -> str:
@@ -108,17 +110,20 @@ def _absolute(name: str, folder: Path) -> str:
     return os.path.join(folder, os.path.expanduser(name))  # noqa: PTH111, PTH118
 
 
-def _warning(rest: str, folder: Path, speller: Speller) -> str:
-    """Empty for a decorator, a handle or a package such as @types/node."""
+def _possible_path(rest: str) -> str:
+    """The name that `rest` starts with, unless that is a bare word."""
     quoted, word = _QUOTED.match(rest), _WORD.match(rest)
     typed = quoted[2] if quoted else _ESCAPE.sub("", word[0] if word else "")
     name = _AFTER_THE_NAME.sub("", typed)
-    if not (quoted or re.search(r"\w[./]|[./]\w", name)):
-        return ""
+    return name if quoted or re.search(r"\w[./ ]|[./]\w", name) else ""
+
+
+def _warning(name: str, folder: Path, speller: Speller) -> str:
+    """Empty for a decorator, a handle or a package such as @types/node."""
     path = Path(_absolute(name, folder))
     near = speller.nearest(path)
     top = _absolute(name.partition("/")[0], folder)
-    if not (quoted or near or os.path.isdir(top) or _LIKE_A_PATH.search(name)):  # noqa: PTH112
+    if not (near or " " in name or os.path.isdir(top) or _LIKE_A_PATH.search(name)):  # noqa: PTH112
         return ""
     said = f"{mention_of(name)} names no file or folder, so nothing was attached for it."
     if near is None or near == path:

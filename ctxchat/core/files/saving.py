@@ -44,6 +44,12 @@ def remove_drafts(folder: Path) -> None:
             draft.unlink()
 
 
+def half_overwritten(one: bytes, other: bytes) -> bytes:
+    """What a file holds if a kill comes between the steps of overwriting one with the other."""
+    shorter, longer = sorted((one, other), key=len)
+    return shorter + longer[len(shorter) :]
+
+
 def _replace(path: Path, data: bytes, mode: int) -> None:
     draft = path.with_name(_DRAFT.format(os.urandom(6).hex()))
     draft.touch(mode, exist_ok=False)
