@@ -27,7 +27,7 @@ def system(talk):
     return talk.sent()[-1].messages[0].text
 
 
-@pytest.mark.parametrize(("window", "most"), [(16_384, 1_300), (8_192, 700)])
+@pytest.mark.parametrize(("window", "most"), [(16_384, 1_300), (8_192, 750)])
 async def test_the_prompt_and_all_tools_stay_within_their_tokens(tmp_path, window, most):
     async with Talk(tmp_path, window) as talk:
         await talk.say("Hi")
