@@ -328,3 +328,11 @@ async def test_the_meter_and_the_inspector_show_the_budget_beside_the_window(sta
         await user.sees("/ 50,000 · window 1,000,000", "mock")
         await user.send("/context")
         await user.sees("of 50,000 tokens", "window 1,000,000 · kept")
+
+
+async def test_a_session_row_shows_its_folder(start, tmp_path):
+    with contextlib.closing(Store(paths.data_folder())) as store:
+        store.create(tmp_path / "billing[b]").append(UserMessage("an older question"))
+    async with start(pick=True) as user:
+        await user.sees("an older question")
+        assert "billing[b]" in next(row for row in user.screen.splitlines() if "›" in row)
