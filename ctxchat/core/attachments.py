@@ -13,7 +13,7 @@ from ctxchat.core.errors import UsageError
 from ctxchat.core.files.decoding import file_encoding, with_newlines
 from ctxchat.core.files.diffs import line_count
 from ctxchat.core.files.media import read_media, seen_of_document, unread_notice
-from ctxchat.core.files.mentions import Lines, Mention, complete_path, mentions
+from ctxchat.core.files.mentions import Lines, Mention, mentions
 from ctxchat.core.files.opening import MAX_TEXT_BYTES, opened, read_bytes
 from ctxchat.core.files.places import Place, locate
 from ctxchat.core.files.redaction import NO_KEYS, Redactor
@@ -22,7 +22,7 @@ from ctxchat.core.files.walking import children, walk
 from ctxchat.core.messages import Image
 from ctxchat.core.text import counted, well_formed
 
-__all__ = ["attach", "complete_path", "mentions"]
+__all__ = ["attach", "mentions"]
 
 _MOST_LISTED = 300  # names in a folder's listing
 _SAMPLE = 1 << 20  # bytes from which the encoding of a file that is too large to hold is guessed

@@ -9,9 +9,9 @@ import unicodedata
 import pytest
 
 from ctxchat.core import entries
-from ctxchat.core.attachments import attach, complete_path
+from ctxchat.core.attachments import attach
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.mentions import Mention, mention_of, mentions, unmatched
+from ctxchat.core.files.mentions import Mention, complete_path, mention_of, mentions, unmatched
 from tests.support.mock import Answer
 from tests.support.talk import Talk, in_turn
 
