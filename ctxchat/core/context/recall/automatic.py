@@ -32,6 +32,7 @@ _LABEL_BYTES = 20
 _LABEL_TOKENS = 4
 _UNTRIMMED = 2  # the best come whole; after them, a long text gives only the lines that match
 _MOST_MISSES = 5
+_LONGEST_FILLER = 30  # characters
 _MOST_ALIKE = 3  # of passages that differ only in small numbers, as repeated reports do
 _SMALL_NUMBER = re.compile(r"(?<![0-9])[0-9]{1,2}(?![0-9])")
 _UNMISTAKABLE = 80  # characters; a shorter text may stand in the view by chance
@@ -135,7 +136,7 @@ def _within(wanted: list[Ranked], in_view: "_InView", budget: int, cost: Cost) -
 
 
 def _is_filler(text: str) -> bool:
-    return len(text) < _UNMISTAKABLE and not keywords(text)
+    return len(text) <= _LONGEST_FILLER and not keywords(text)
 
 
 class _InView:

@@ -36,13 +36,14 @@ class Matches:
         self._is_shown = ~np.isin(outline.seqs, list(hidden))
         found = {term: self._places(index, any_of(term.spellings)) for term in asked}
         self.terms = _followed(found)
-        self.patterns = [term.pattern for term in self.terms]
         count = len(outline.ids)
         self.holds: Floats = np.zeros((len(self.terms), count), np.float32)  # a row for each term
         for row, term in zip(self.holds, self.terms, strict=True):
             row[found[term]] = 1
         weights = [term.weight * rarity(len(found[term]), count) for term in self.terms]
         self.weights: Floats = np.array(_without_bridges(self.terms, weights), np.float32)
+        pairs = zip(self.terms, self.weights.tolist(), strict=True)
+        self.sought = [(term.text, term.pattern, weight) for term, weight in pairs]
         self.present = self.holds  # like `holds`, but with a share for what means much the same
         # These are NaN where a passage has no vector. Both are about 0 for unrelated text.
         self.similarity = self.distinctive = np.full(count, np.nan, np.float32)
@@ -66,7 +67,7 @@ class Matches:
         plain, centred = found
         self.similarity = (plain[0] - embedder.floor) / (1 - embedder.floor)
         self.distinctive = centred[1]
-        close = np.maximum(np.nan_to_num(centred[2:]) * self._is_shown, 0)
+        close = np.fmax(centred[2:], 0) * self._is_shown
         close /= close.max(1, keepdims=True, initial=_LEAST_SYNONYM)
         self.present = self.holds.copy()
         self.present[words] = np.maximum(self.holds[words], _SYNONYM * close**2)

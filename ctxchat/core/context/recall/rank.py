@@ -8,10 +8,13 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from functools import partial
+from itertools import accumulate, chain, compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from ctxchat.core.context.recall.matching import Matches, nearby
 from ctxchat.core.context.recall.text import Ranked, Scope
@@ -49,6 +52,15 @@ _WORD = re.compile(f"[^\\W0-9{UNSPACED}]+|[0-9]{{3,}}|[{UNSPACED}]")
 _SENTENCE = re.compile(r"(?s)(?=.)(?:[^.?!\\\n。？！]++|[.?!](?! )|\\(?!n))*+(?:[.?!] |\\n|.)?")
 
 
+class _Focus(NamedTuple):
+    """The sentence or line of a passage that holds the most weight of terms."""
+
+    weight: float
+    start: int
+    end: int
+    edges: list[int]  # of all the passage's sentences
+
+
 def rank(index: Index, matches: Matches, question: str, scope: Scope) -> list[Ranked]:
     """The likeliest first; of equals, the newest."""
     outline, weights = matches.outline, matches.weights
@@ -56,54 +68,64 @@ def rank(index: Index, matches: Matches, question: str, scope: Scope) -> list[Ra
     wanted = _covered(outline, scope) & ((near > 0) | (matches.similarity > 0))
     if not wanted.any():
         return []
-    top, near = max(held[wanted].max(), 1e-6), near / max(near[wanted].max(), 1e-6)
-    rough = near + held / top / 2 + 2 * np.nan_to_num(matches.distinctive)
-    if np.count_nonzero(wanted & (held > 0.8 * top)) > min(_SHORTLIST.values()):
+    top = max(held[wanted].max(), 1e-6)
+    held, near = held / top, near / max(near[wanted].max(), 1e-6)
+    rough = near + held / 2 + 2 * np.nan_to_num(matches.distinctive)
+    if np.count_nonzero(wanted & (held > 0.8)) > min(_SHORTLIST.values()):
         rough += matches.close_pairs(index) / top
-    pieces = index.pieces(outline.ids[_shortlist(outline, rough, wanted)].tolist())
+    if not (pieces := index.pieces(outline.ids[_shortlist(outline, rough, wanted)].tolist())):
+        return []
     places = outline.places([piece.id for piece in pieces])[0]
-    focuses = [_focus(piece, matches, place) for piece, place in zip(pieces, places, strict=True)]
-    sentence = np.array([weight for weight, _, _ in focuses])
+    focuses = list(map(partial(_focus, matches), pieces, matches.holds[:, places].T.tolist()))
+    signs = _signs(matches, question, pieces, focuses, held, near)
+    scores = sum((WEIGHTS[name] * sign for name, sign in signs.items()), np.zeros(len(pieces)))
+    similarity = np.nan_to_num(matches.similarity[places] - _background(matches))
+    is_match = (np.convolve(held, np.ones(3))[1:-1][places] > 0) | (similarity > _USUAL)
+    ranked = []
+    columns = scores, similarity, is_match, signs["part"], signs["personal"]
+    for piece, focus, *row in zip(pieces, focuses, *(c.tolist() for c in columns), strict=True):
+        score, alike, matched, is_part, is_personal = row
+        is_own = piece.speaker == "user"
+        excerpt = _excerpt(piece, focus) if is_part and not is_own else piece
+        is_personal = is_personal and is_own and not is_part
+        ranked.append(Ranked(piece, score, excerpt, is_part, matched, is_personal, alike))
+    return sorted(ranked, key=lambda one: (one.score, one.piece.id), reverse=True)
+
+
+def _signs(
+    matches: Matches,
+    question: str,
+    pieces: Sequence[IndexedPassage],
+    focuses: Sequence[_Focus],
+    held: Floats,
+    near: Floats,
+) -> dict[str, NDArray[Any]]:
+    """What speaks for each shortlisted passage, under the names in `WEIGHTS`."""
+    outline, asked = matches.outline, {term.text for term in matches.terms}
+    places = outline.places([piece.id for piece in pieces])[0]
     is_user = outline.kinds[places] == Kind.USER
     is_part = (outline.starts[places] > 0) | (np.roll(outline.starts, -1)[places] > 0)
-    asks = np.zeros(len(held))
-    asks[places] = [piece.text.rstrip().endswith(("?", "？")) for piece in pieces]
-    # An earlier question that is worded alike holds every term, and should not dwarf the facts.
-    stated = sentence[~is_user | (asks[places] == 0)]
-    sentence = np.minimum(sentence / max(stated.max(initial=0), 1e-6), 1)
-    asked = {term.text for term in matches.terms}
-    first_person = np.array([bool(_FIRST_PERSON.search(piece.text)) for piece in pieces])
+    is_personal = np.array([bool(_FIRST_PERSON.search(piece.text)) for piece in pieces])
     is_routine, distinctive = _is_routine(pieces, focuses), matches.distinctive[places]
+    asks = np.zeros(len(held), np.bool_)
+    asks[places] = [piece.text.rstrip().endswith(("?", "？")) for piece in pieces]
+    sentence = np.array([focus.weight for focus in focuses], np.float32)
+    # An earlier question that is worded alike holds every term, and should not dwarf the facts.
+    sentence = np.minimum(sentence / sentence[~(is_user & asks[places])].max(initial=1e-6), 1)
     by_words = _places(near[places] / 4 + sentence * (1 - is_routine / 4))
     by_meaning = np.where(np.isnan(distinctive), by_words, _places(np.nan_to_num(distinctive)))
-    signs = {
+    return {
         "near": near[places],
         "meaning": np.log1p(by_meaning),
         "either": np.log1p(np.minimum(by_meaning, by_words)),
         "sentence": sentence,
-        "answers": np.roll(asks * held, 1)[places] / top,
+        "answers": np.roll(asks * held, 1)[places],
         "voice": np.array([_voice(piece) in asked for piece in pieces]),
-        "personal": first_person & (is_user | ~is_part),
+        "personal": is_personal & (is_user | ~is_part),
         "own": is_user & bool(_FIRST_PERSON.search(question)),
         "part": is_part,
         "routine": is_routine * sentence**2,
     }
-    scores = sum((WEIGHTS[name] * sign for name, sign in signs.items()), np.zeros(len(pieces)))
-    standing_out = matches.similarity - _background(matches)
-    beside_a_term = np.convolve(held, np.ones(3))[1:-1] > 0
-    ranked = [
-        Ranked(
-            piece,
-            float(scores[n]),
-            is_part=bool(is_part[n]),
-            is_match=bool(beside_a_term[places[n]] or standing_out[places[n]] > _USUAL),
-            is_personal=bool(is_user[n] and first_person[n] and not is_part[n]),
-            similarity=float(np.nan_to_num(standing_out[places[n]])),
-            excerpt=_excerpt(piece, *focuses[n]) if is_part[n] and not is_user[n] else piece,
-        )
-        for n, piece in enumerate(pieces)
-    ]
-    return sorted(ranked, key=lambda one: (one.score, one.piece.id), reverse=True)
 
 
 def relevance(matches: Matches, scope: Scope) -> float:
@@ -113,7 +135,7 @@ def relevance(matches: Matches, scope: Scope) -> float:
     """
     if not (wanted := _covered(matches.outline, scope)).any():
         return 0.0
-    closest = np.nan_to_num(matches.similarity[wanted]).max()
+    closest = np.fmax(matches.similarity[wanted], 0).max()
     by_meaning = np.interp(closest - max(_background(matches) - _USUAL, 0), _SIMILAR, (0, 1))
     holds = matches.holds * wanted
     found = [term for term, row in zip(matches.terms, holds, strict=True) if row.any()]
@@ -141,7 +163,8 @@ def _covered(outline: Outline, scope: Scope) -> Mask:
 
 def _background(matches: Matches) -> float:
     """The usual similarity. It is high where the model knows the language only a little."""
-    known = matches.similarity[~np.isnan(matches.similarity)]
+    sample = matches.similarity[:: len(matches.similarity) // 2000 | 1]
+    known = sample[~np.isnan(sample)]
     return float(np.median(known)) * len(known) / (len(known) + 20) if len(known) else 0.0
 
 
@@ -159,37 +182,35 @@ def _places(values: Floats) -> Ints:
     return len(values) - np.searchsorted(np.sort(values), values, "right")
 
 
-def _focus(piece: IndexedPassage, matches: Matches, place: int) -> tuple[float, int, int]:
-    """The sentence or line that holds the most weight of terms: that weight, its start and end."""
-    if not len(held := np.flatnonzero(matches.holds[:, place])):
-        return 0.0, 0, len(piece.text)
-    edges, text = _edges(piece.text), narrow(piece.text).lower()
-    weights, voice = [0.0] * (len(edges) - 1), _voice(piece)
-    for row in held:
-        starts = (found.start() for found in matches.patterns[row].finditer(text))
+def _focus(matches: Matches, piece: IndexedPassage, holds: list[float]) -> _Focus:
+    if not any(holds):
+        return _Focus(0, 0, len(piece.text), [])
+    edges = [0, *accumulate(map(len, _SENTENCE.findall(piece.text)))]
+    text, voice = narrow(piece.text).lower(), _voice(piece)
+    weights = [0.0] * (len(edges) - 1)
+    for term, pattern, weight in compress(matches.sought, holds):
+        starts = (found.start() for found in pattern.finditer(text))
         places = {bisect_right(edges, start, hi=len(weights)) - 1 for start in starts}
         # A label speaks for every sentence, and a form that only the index knows could be in any.
-        for n in places if places and matches.terms[row].text != voice else range(len(weights)):
-            weights[n] += matches.weights[row]
+        for n in places if places and term != voice else range(len(weights)):
+            weights[n] += weight
     best = weights.index(max(weights))
-    return weights[best], edges[best], edges[best + 1]
+    return _Focus(weights[best], edges[best], edges[best + 1], edges)
 
 
-def _is_routine(
-    pieces: Sequence[IndexedPassage], focuses: Sequence[tuple[float, int, int]]
-) -> Floats:
+def _is_routine(pieces: Sequence[IndexedPassage], focuses: Sequence[_Focus]) -> Floats:
     words = [
-        set(_WORD.findall(piece.text, start, end)) if weight else set()
-        for piece, (weight, start, end) in zip(pieces, focuses, strict=True)
+        set(_WORD.findall(piece.text, focus.start, focus.end)) if focus.weight else set()
+        for piece, focus in zip(pieces, focuses, strict=True)
     ]
     uses = Counter(chain.from_iterable(words))
     return np.array([1 not in map(uses.__getitem__, own) for own in words], np.float32)
 
 
-def _excerpt(piece: IndexedPassage, _: float, first: int, last: int) -> IndexedPassage:
+def _excerpt(piece: IndexedPassage, focus: _Focus) -> IndexedPassage:
     """The sentence in focus, and those after and before it that are short enough to come along."""
-    text, start, end = piece.text, first, last
-    for edge in sorted(_edges(text), key=lambda edge: max(edge - last, 2 * (first - edge))):
+    text, (_, start, end, edges) = piece.text, focus
+    for edge in sorted(edges, key=lambda edge: max(edge - focus.end, 2 * (focus.start - edge))):
         wider = min(start, edge), max(end, edge)
         if len(text[slice(*wider)].encode()) <= _EXCERPT_BYTES:
             start, end = wider
@@ -201,7 +222,3 @@ def _voice(piece: IndexedPassage) -> str:
     if piece.speaker not in ("user", "assistant"):
         return piece.speaker.rpartition("/")[2].lower()
     return found[1].lower() if (found := _LABEL.match(piece.text)) else ""
-
-
-def _edges(text: str) -> list[int]:
-    return [0, *accumulate(map(len, _SENTENCE.findall(text)))]

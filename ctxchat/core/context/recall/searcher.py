@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
+import os
+import sys
 import threading
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
@@ -23,6 +26,7 @@ SECONDS_TO_GET_READY = 40  # for a command; what is left is done when the sessio
 _QUICKLY_MADE = 40  # vectors
 _INDEX_PATIENCE = 0.5  # seconds; a search does not wait for tens of megabytes to be indexed
 _SAVED_TOGETHER = 32
+_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 class Searcher:
@@ -77,19 +81,20 @@ class Searcher:
         telling = [text for term in found if term.telling or asked_for for text in term.spellings]
         if not (len(index) and (by_meaning or index.matches(any_of(telling), 1))):
             return [], 0
+        vectors, model = self._load(by_meaning)
         from ctxchat.core.context.recall.matching import Matches
         from ctxchat.core.context.recall.rank import rank, relevance
 
-        vectors, model = self._load(by_meaning)
         matches = Matches(index, vectors.outline(), found, scope.hidden)
         if model and by_meaning:
             matches.add_meaning(question, model, vectors)
         return rank(index, matches, question, scope), relevance(matches, scope)
 
     def _load(self, with_model: bool = True) -> tuple[Vectors, embedder.Embedder | None]:
-        from ctxchat.core.store.search.vectors import Vectors
-
         with self._loading:
+            _import_numpy()
+            from ctxchat.core.store.search.vectors import Vectors
+
             if with_model and not (self._embedder or self.problem):
                 try:
                     self._embedder = embedder.load(embedder.folder_of(self.model))
@@ -135,6 +140,19 @@ class Searcher:
             self.ready_up_to = up_to
             self._progress.notify_all()
         return up_to < self.stored.last_seq or (index.is_behind() and bool(urgent))
+
+
+def _import_numpy() -> None:
+    """With one thread for its arithmetic: a pool only spins on arrays this small.
+
+    The variable is read as numpy loads, and must not reach the commands that the user runs.
+    """
+    if "numpy" not in sys.modules and _THREADS not in os.environ:
+        os.environ[_THREADS] = "1"
+        try:
+            importlib.import_module("numpy")
+        finally:
+            del os.environ[_THREADS]
 
 
 def get_ready(store: Store, stored: StoredSession, model: str) -> None:

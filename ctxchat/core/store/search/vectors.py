@@ -5,6 +5,7 @@ It imports numpy, so it is itself imported only once something is searched for.
 
 import math
 import threading
+from array import array
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -22,7 +23,7 @@ Mask = NDArray[np.bool_]
 MOST_VECTORS = 40_000  # for one session; that is 15 MB with the default model
 _RESULT_CHARACTERS = 6000  # of a tool's result, only the start is worth a vector
 _LEVELS = 20  # of a stored byte, for a component of average size
-_ROWS_AT_ONCE = 1024  # so that the copy in floats stays in the processor's cache
+_ROWS_AT_ONCE = 256  # so that the copy in floats stays in the processor's cache
 
 
 class Kind(IntEnum):
@@ -66,7 +67,7 @@ class Vectors:
         self._lock = threading.Lock()
         self._rows: Ints = np.zeros((0, 3), np.int64)
         self._done: set[int] = set()  # with those that the embedder could not read
-        self._ids: list[int] = []
+        self._ids = array("q")
         self._data = bytearray()
         self._sum: Floats = np.zeros(1, np.float32)
         query = "SELECT id, data FROM vectors WHERE session = ? AND model = ? AND id > ? LIMIT 2000"
@@ -116,8 +117,10 @@ class Vectors:
             mean = self._sum / np.float32(unit * (len(self._ids) + 20))
             products = self._products((np.vstack([queries, mean]) / unit).astype(np.float32))
             places, known = outline.places(np.array(self._ids))
-        dots = np.full((len(products), len(outline.ids)), np.nan, np.float32)
-        dots[:, places[known]] = products[:, known]
+        columns = np.full(len(outline.ids), -1)
+        columns[places[known]] = np.flatnonzero(known)
+        dots = products.take(columns, axis=1)
+        dots[:, columns < 0] = np.nan
         plain, with_mean = dots[:-1], dots[-1]
         lengths = np.sqrt(np.maximum(1 - 2 * with_mean + mean @ mean, 0.01))
         centred = plain - with_mean - ((queries - mean) @ mean)[:, None]
@@ -125,8 +128,9 @@ class Vectors:
 
     def _products(self, queries: Floats) -> Floats:
         stored = np.frombuffer(self._data, np.int8).reshape(len(self._ids), -1)
+        columns = np.ascontiguousarray(queries.T)
         blocks = (stored[at : at + _ROWS_AT_ONCE] for at in range(0, len(stored), _ROWS_AT_ONCE))
-        return np.hstack([queries @ block.astype(np.float32).T for block in blocks])
+        return np.vstack([block.astype(np.float32) @ columns for block in blocks]).T
 
     def _hold(self, rows: Sequence[tuple[int, bytes]]) -> None:
         with self._lock:
@@ -134,7 +138,7 @@ class Vectors:
             self._done.update(one for one, _ in rows)
             if len(set(map(len, new.values()))) == 1:  # They differ only in a damaged store.
                 joined = b"".join(new.values())
-                self._ids += new
+                self._ids.extend(new)
                 self._data += joined
                 added = np.frombuffer(joined, np.int8).reshape(len(new), -1)
                 self._sum = self._sum + added.sum(0, dtype=np.float32)
