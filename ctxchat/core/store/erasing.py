@@ -48,8 +48,10 @@ def _overwrite(db: Database, session: int) -> None:
     erased = 0
     for table, column in APPEND_ONLY.items():
         size = f"coalesce(length(CAST({column} AS BLOB)), 0)"
-        erased += db.value(f"SELECT total({size}) FROM {table} WHERE session = ?", session)
-        db.run(f"UPDATE {table} SET {column} = zeroblob({size}) WHERE session = ?", session)
+        rows = db.rows(f"SELECT {size}, rowid FROM {table} WHERE session = ?", session)
+        # A row at a time, since SQLite would hold all that one statement changes in memory.
+        db.run_each(f"UPDATE {table} SET {column} = zeroblob(?) WHERE rowid = ?", rows)
+        erased += sum(length for length, _ in rows)
     for table in CACHES:
         db.run(f"DELETE FROM {table} WHERE session = ?", session)
     db.run("INSERT OR REPLACE INTO erased VALUES (?, ?)", session, erased)
