@@ -113,6 +113,7 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     language: str  # to highlight `detail` as: "bash", "diff", "json" or ""
     scope: str  # what allowing it for the session would cover; empty if that is not offered
     rules: tuple[str, ...] = ()  # the scope as rules for `--allow`, if it can be saved
+    needs_rules: bool = False  # allowing the whole tool would not cover it
 
 
 class Decision(Value, frozen=True):

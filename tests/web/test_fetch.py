@@ -8,6 +8,8 @@ import pytest
 import trustme
 
 from ctxchat.core.web import download
+from tests.support.mock import Answer
+from tests.support.talk import Talk, in_turn
 from tests.support.workbench import DENY, ONCE, SESSION, Workbench
 
 
@@ -58,6 +60,15 @@ async def test_no_general_rule_leads_to_a_private_address(tmp_path, inside, outs
         f"Follow a redirect to wiki.test, at the private address 127.0.0.1:{inside.port}?",
         f"Fetch from wiki.test, at the private address 127.0.0.1:{inside.port}?",
     ]
+
+
+async def test_a_script_is_told_the_rule_that_a_private_address_needs(tmp_path, inside):
+    async with Talk(tmp_path, interactive=False, settings={"tools": {"allow": ["fetch"]}}) as talk:
+        fetch = Answer(calls=[("fetch", {"url": inside.url("/", "wiki.test")})])
+        talk.answer = in_turn(fetch, Answer("Fine."))
+        await talk.say("Read the wiki.")
+    assert f"only --allow 'fetch(127.0.0.1:{inside.port})' permits it" in talk.sent()[-1].text
+    assert inside.visits == []
 
 
 async def test_approving_a_private_service_approves_no_other(tmp_path, serve):

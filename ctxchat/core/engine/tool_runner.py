@@ -161,7 +161,9 @@ class ToolRunner:
         tool = request.call.name
         flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in request.rules)
         reason = f"nobody is here to ask; --allow {tool} permits it"
-        if flags:
+        if request.needs_rules:
+            reason = f"nobody is here to ask; only {flags} permits it"
+        elif flags:
             reason += f", and so does {flags}"
         if patterns := ", ".join(await in_thread(self.toolbox.grants.patterns_for, tool)):
             plain = " if used without $, ` or a redirection" * (tool == "shell")

@@ -51,8 +51,9 @@ class Grants:
             return
         rules = _offered(call.name, unmatched)
         scope = ", ".join(rules) or permit.scope
+        shown = permit.question, permit.detail, permit.language
         decision = await self._host.approve(
-            ApprovalRequested(call, permit.question, permit.detail, permit.language, scope, rules)
+            ApprovalRequested(call, *shown, scope, rules, permit.needs_pattern)
         )
         if decision.verdict == "deny":
             reason = decision.reason.strip() or "The user said no. Do not try another way round."
