@@ -35,7 +35,7 @@ def exported_from(data):
         return json.loads("".join(export(store.read(listed.id), "json"))) | {"version": 1}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 async def test_a_released_session_opens_whole_and_goes_on(tmp_path, version):
     expected = unpack(tmp_path / "data", version)
     async with Talk(tmp_path) as talk:
