@@ -79,3 +79,14 @@ async def test_the_placeholder_is_never_written(trusted):
 def test_where_pieces_end_makes_no_difference(pieces):
     redactor = Redactor((("A", "key"),))
     assert "".join(redactor.hide_in_pieces(pieces)) == redactor.hide("".join(pieces))
+
+
+async def test_a_token_written_into_the_settings_is_hidden(tmp_path):
+    token, team = "tok-fedcba9876543210", "the-bluest-of-teams"
+    headers = {"Authorization": f"Bearer {token}", "X-Team": team}
+    async with Talk(tmp_path, settings={"providers": {"groq": {"headers": headers}}}) as talk:
+        (talk.folder / "copy.toml").write_text(json.dumps(headers))
+        await talk.say("!cat copy.toml")
+        await talk.say("See @copy.toml")
+        assert token not in talk.sent()[-1].text
+        assert talk.sent()[-1].text.count(team) == 2

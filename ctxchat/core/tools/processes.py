@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -14,18 +15,26 @@ import msgspec
 from ctxchat.core.config.presets import key_variables
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.errors import UsageError
-from ctxchat.core.files.redaction import Redactor
+from ctxchat.core.files.redaction import Redactor, hide_from_now_on
 from ctxchat.core.messages import Value
 from ctxchat.core.threads import uninterrupted
 
+_SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
 _CLEAN_UP_SECONDS = 10  # The supervisor needs about one, on a machine that is not overloaded.
 
 
 class Keys:
-    """The provider keys that this process knows of."""
+    """The keys that this process knows of: providers', and those written into the settings."""
 
     def __init__(self, settings: Settings) -> None:
         self._names = key_variables(settings)
+        tables = [provider.headers for provider in settings.providers.values()]
+        tables += [
+            table for server in settings.mcp.values() for table in (server.headers, server.env)
+        ]
+        for name, value in (item for table in tables for item in table.items()):
+            if _SECRET_NAME.search(name) and "${" not in value:
+                hide_from_now_on(name, value.strip().rpartition(" ")[2])  # after any "Bearer"
 
     @property
     def redactor(self) -> Redactor:
