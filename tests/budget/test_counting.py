@@ -50,6 +50,16 @@ def test_the_reserve_and_the_room(limits, reserve, room):
     assert (limits.reserve, limits.room) == (reserve, room)
 
 
+@pytest.mark.parametrize("text", ["━" * 60 + "\n", "\\n\\t\\t"], ids=["rules", "escapes"])
+def test_prose_teaches_nothing_about_what_only_a_large_vocabulary_merges(text):
+    counter = TokenCounter("", known_encoding=False)
+    for seed in range(30):
+        prose = weigh(filler.prose(500, seed), "cl100k_base")
+        counter.observe(prose, [bytes([seed])], prose.tokens)
+    a_token_each = len(text * 50)
+    assert counter.count(weigh(text * 50, "cl100k_base"), [b"new"]).at_most >= a_token_each
+
+
 def test_the_margin_is_on_the_estimated_part_only_and_narrows_with_experience():
     counter, seen = (
         TokenCounter("", known_encoding=False),

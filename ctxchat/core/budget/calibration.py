@@ -28,8 +28,10 @@ _CONTENT = {
     "indents": (0.05, 0.1),
     "symbols": (0.03, 0.06),
     "joins": (0.3, 0.25),
+    "escapes": (0.3, 0.3),
     "capitals": (0.05, 0.06),
     "wide": (0.05, 0.2),
+    "rules": (0.6, 0.5),
 }
 _FRAMING = {
     "images": (1.0, 0.1),

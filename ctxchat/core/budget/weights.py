@@ -20,6 +20,7 @@ from ctxchat.core.store.session import StoredSession
 SLICE = 4096
 _DIGIT_RUNS = re.compile(rb"[0-9]{2,}")
 _JOINS = re.compile(rb"[-_.(/][A-Za-z]")
+_RULES = re.compile(r"([^\x00-\x7f])\1{2,}")
 _SYMBOLS = string.punctuation.encode()
 _CAPITALS = string.ascii_uppercase.encode()
 
@@ -34,8 +35,10 @@ class Weight(NamedTuple):
     indents: int = 0  # pairs of spaces
     symbols: int = 0
     joins: int = 0  # symbols before a letter, as in `a.b_c`, which large vocabularies merge
+    escapes: int = 0  # backslashes, as in the `\n\t` of code inside a call's JSON arguments
     capitals: int = 0
     wide: int = 0  # bytes beyond one a character
+    rules: int = 0  # characters in runs such as ━━━, which only large vocabularies merge
     images: int = 0  # tokens, by the provider's formula
     reasoning: int = 0  # tokens of opaque reasoning, as reported when it was written
     messages: int = 0
@@ -73,8 +76,10 @@ def _weigh_slice(text: str, encoding: Encoding) -> Weight:
         indents=data.count(b"  "),
         symbols=len(data) - len(data.translate(None, _SYMBOLS)),
         joins=len(_JOINS.findall(data)),
+        escapes=data.count(b"\\"),
         capitals=len(data) - len(data.translate(None, _CAPITALS)),
         wide=len(data) - len(text),
+        rules=0 if text.isascii() else sum(len(run[0]) for run in _RULES.finditer(text)),
     )
 
 

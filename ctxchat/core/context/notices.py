@@ -31,7 +31,9 @@ def about(budget: Budget, tokens: int) -> str:
 def what_takes_the_space(budget: Budget) -> str:
     largest = sorted(budget.parts.items(), key=lambda part: -part[1])[:3]
     parts = ", ".join(f"{PART_NAMES[part]} {tokens:,}" for part, tokens in largest)
-    return f"The request takes {about(budget, budget.tokens)} of {budget.room:,} tokens: {parts}."
+    size = f"{about(budget, budget.tokens)} of {budget.room:,} tokens"
+    working = f" (the working budget is {budget.budget:,})" if budget.budget < budget.room else ""
+    return f"The request takes {size}{working}: {parts}."
 
 
 def budget_in_words(budget: Budget, plain: int) -> str:

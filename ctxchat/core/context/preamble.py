@@ -39,6 +39,15 @@ def sections(view: View) -> Iterator[tuple[int, str, str]]:
         yield 0, "plan", f"[The plan, unless updated below]\n{view.plan_in_head}"
 
 
+def readable(view: View) -> str:
+    """The sections for a person, who needs only the names of the lines in the working set."""
+    texts = [text for _, name, text in sections(view) if name != "working set"]
+    if view.digest and view.digest.excerpts:
+        names = (f"{x.path}:{x.first}-{x.last}" for x in view.digest.excerpts)
+        texts.append("[Lines kept in view] " + " | ".join(names))
+    return "\n\n".join(texts)
+
+
 def protected_tokens(view: View, cost: Callable[[str], int]) -> int:
     """What the pins and the plan take."""
     return sum(map(cost, [view.plan, *(pin.text for pin in view.pins)]))

@@ -69,7 +69,7 @@ class Prompt(Value, frozen=True):
         later = (n for n, s in enumerate(self.segments) if s.seq >= seq and s.part != "summary")
         if (end := next(later, None)) is None:
             return self
-        if end and self.segments[end - 1].label == "bridge":
+        if end and (self.segments[end - 1].part, self.segments[end - 1].seq) == ("framing", 0):
             end -= 1
         parts: dict[Category, Weight] = {"framing": _OPENING}
         parts["system"], parts["tools"] = self.parts["system"], self.parts["tools"]

@@ -34,6 +34,7 @@ _SMALLEST_EXCERPT = 64  # characters
 _LESSONS = 3  # refusals that each teach the real limits
 _KEY_SHARE = 0.03  # of the room, for the numbers of the user's messages
 _MOST_KEY_TOKENS = 2000
+_LEAST_KEY_TOKENS = 150  # A window too small for this has no room to spare for the question.
 _UNMERGED = 1.5  # times their share; beyond it, sections that could not be merged are set aside
 _SET_ASIDE = "The summary of these messages was set aside for lack of space."
 _SPEAKERS = {"user": "User #{}: ", "assistant": "Assistant: ", "tool": "Tool result: "}
@@ -96,14 +97,15 @@ class Summariser:
             new = [message for message in part if message.seq > earlier.covers_up_to] or part
             asked = [m for m in new if isinstance(m, e.UserMessage) and m.text.strip()]
             key_tokens = min(int(model.limits.room * _KEY_SHARE), _MOST_KEY_TOKENS)
-            instruction = self._instruction(job, summary.numbered_messages(asked, key_tokens))
+            key = summary.numbered_messages(asked, key_tokens * (key_tokens >= _LEAST_KEY_TOKENS))
+            instruction = self._instruction(job, key or None)
             prompt = await in_thread(whole.before, covered)
             if self._fits(await self._asking(prompt, instruction(job.words))):
                 text = await self._answer(prompt, instruction, job.words, "summarising")
                 return await self._added(job, Written(earlier, covered), text, new or view.kept)
         return await self._fold(job, Written(earlier, job.cut))
 
-    def _instruction(self, job: Job, numbered: str) -> Instruction:
+    def _instruction(self, job: Job, numbered: str | None) -> Instruction:
         adds, guidance = bool(job.share), self._guidance
         return partial(summary.instruction, adds=adds, guidance=guidance, numbered=numbered)
 

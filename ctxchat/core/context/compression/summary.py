@@ -27,6 +27,10 @@ _WHAT_TO_NOTE = (
     "What was asked for, decisions and why, what was tried and failed, facts that will be "
     "needed again, and the current draft of any text being worked on."
 )
+_NAME_INSTRUCTIONS = (
+    '\nEnd with the line "Standing instructions:" and the numbers of the user\'s messages that '
+    'set a rule or a preference for the rest of the conversation, or "none".'
+)
 _THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.S)
 _CALL_MARKUP = re.compile(
     r"^\s*(?:<\W{0,2}(?:tool.?calls?|function|invoke|python_tag|DSML)\b|<｜tool|\[TOOL_CALLS\])"
@@ -71,8 +75,12 @@ def word_limit(cap: int, tokens_replaced: int, share: int) -> int:
     return max(30, min(cap * 2 // 5, tokens_replaced // 4, most)) // 10 * 10
 
 
-def instruction(words: int, *, adds: bool, guidance: str, numbered: str) -> str:
-    """With `adds`, the earlier summary stays. `numbered` lists the user's messages, if need be."""
+def instruction(words: int, *, adds: bool, guidance: str, numbered: str | None) -> str:
+    """With `adds`, the earlier summary stays.
+
+    `numbered` gives the numbers of the user's messages, unless the text above shows them. With
+    None, the model is not asked to name any.
+    """
     extra = f"\nThe user adds: {guidance}" if guidance else ""
     if words < _STRUCTURED_FROM:
         return (
@@ -85,14 +93,14 @@ def instruction(words: int, *, adds: bool, guidance: str, numbered: str) -> str:
         if adds
         else "Merge any earlier summary into it."
     )
+    naming = "" if numbered is None else _NAME_INSTRUCTIONS
     return (
-        f"{numbered}Stop and write a summary of the conversation above. It will replace the older "
-        f"turns, so whoever reads it must be able to carry on without them. {earlier} {_CARE}, at "
-        f"most {words} words, under these two headings, which stay in English:\n"
+        f"{numbered or ''}Stop and write a summary of the conversation above. It will replace the "
+        "older turns, so whoever reads it must be able to carry on without them. "
+        f"{earlier} {_CARE}, at most {words} words, under these two headings, which stay in "
+        "English:\n"
         f"{STATUS_HEADING}\nIn a few sentences: the goal, what is done, and the next step.\n"
-        f"## Notes\n{_WHAT_TO_NOTE}\n"
-        'End with the line "Standing instructions:" and the numbers of the user\'s messages that '
-        f'set a rule or a preference for the rest of the conversation, or "none".{extra}'
+        f"## Notes\n{_WHAT_TO_NOTE}{naming}{extra}"
     )
 
 
