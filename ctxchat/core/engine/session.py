@@ -272,8 +272,7 @@ class Session:
 
     def summary(self) -> Reported:
         view = self._journal.view
-        text = "\n\n".join(text for *_, text in preamble.sections(view))
-        return Reported(text if view.digest else NO_SUMMARY, view.digest)
+        return Reported(preamble.readable(view) if view.digest else NO_SUMMARY, view.digest)
 
     def summary_text(self) -> str:
         """The part of the summary that a model wrote, and that the user may rewrite."""
