@@ -53,9 +53,13 @@ def _get_ready_for_recall(store: Store, session_id: str) -> None:
     from ctxchat.core.config.load import load_settings
     from ctxchat.core.context.recall.searcher import get_ready
 
+    def begin() -> None:
+        if sys.stderr.isatty():
+            streams.tell("Preparing it for recall by meaning. Ctrl+C leaves that for later.")
+
     # The import is done, and a fault in the settings is reported when they are next needed.
-    with suppress(CtxchatError), closing(store.read(session_id)) as session:
-        get_ready(store, session, load_settings({}).recall.model)
+    with suppress(CtxchatError, KeyboardInterrupt), closing(store.read(session_id)) as session:
+        get_ready(store, session, load_settings({}).recall.model, begin)
 
 
 def _download(args: argparse.Namespace) -> int:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ctxchat.core.context.recall.matching import Matches, nearby
+from ctxchat.core.context.recall.query import Term
 from ctxchat.core.context.recall.text import Ranked, Scope
 from ctxchat.core.store.search.index import Index, IndexedPassage
 from ctxchat.core.store.search.vectors import Floats, Ints, Kind, Mask, Outline
@@ -41,12 +42,16 @@ _EXCERPT_BYTES = 200
 _SIMILAR = (0.41, 0.5)  # the cosine of the closest passage
 _SHARE_OF_WORDS = (0.3, 0.5)  # of the telling ones, that occur together
 _SHARE_BESIDE_MEANING = (0.5, 0.75)  # the same, where the model has had its say
-_USUAL = 0.25  # a session's median cosine beyond this shows only how the model sees its language
+_USUAL = 0.15  # a session's median cosine beyond this shows only how the model sees its language
 _TWO_WORDS = 1.3  # more than any one word counts for
 _NAME_BONUS = 0.3
+_FREQUENT = 0.05
+_FEW = 20  # passages; what a session of no more has in common may well be its subject
+_CLOSE = 0.25  # a passage this far above the median cosine counts as a match
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|[我私僕]")
 _LABEL = re.compile(r"(\w{1,30})[:：]")
+_SHORT_WORD = re.compile(f"[^\\W0-9{UNSPACED}]{{1,3}}")
 _WORD = re.compile(f"[^\\W0-9{UNSPACED}]+|[0-9]{{3,}}|[{UNSPACED}]")
 # A call's arguments are JSON, where a line ends in a backslash and an n.
 _SENTENCE = re.compile(r"(?s)(?=.)(?:[^.?!\\\n。？！]++|[.?!](?! )|\\(?!n))*+(?:[.?!] |\\n|.)?")
@@ -80,7 +85,7 @@ def rank(index: Index, matches: Matches, question: str, scope: Scope) -> list[Ra
     signs = _signs(matches, question, pieces, focuses, held, near)
     scores = sum((WEIGHTS[name] * sign for name, sign in signs.items()), np.zeros(len(pieces)))
     similarity = np.nan_to_num(matches.similarity[places] - _background(matches))
-    is_match = (np.convolve(held, np.ones(3))[1:-1][places] > 0) | (similarity > _USUAL)
+    is_match = (np.convolve(held, np.ones(3))[1:-1][places] > 0) | (similarity > _CLOSE)
     ranked = []
     columns = scores, similarity, is_match, signs["part"], signs["personal"]
     for piece, focus, *row in zip(pieces, focuses, *(c.tolist() for c in columns), strict=True):
@@ -138,17 +143,28 @@ def relevance(matches: Matches, scope: Scope) -> float:
     closest = np.fmax(matches.similarity[wanted], 0).max()
     by_meaning = np.interp(closest - max(_background(matches) - _USUAL, 0), _SIMILAR, (0, 1))
     holds = matches.holds * wanted
-    found = [term for term, row in zip(matches.terms, holds, strict=True) if row.any()]
-    if any(term.is_name and not term.text.isalpha() for term in found):
-        return 1.0  # An identifier or a path is no coincidence.
-    # Of the pairs of characters that occur nowhere, about every second one is a word.
-    counts = [t.weight * t.telling / (1 + (t.is_pair and t not in found)) for t in matches.terms]
+    shares = (holds.sum(1) / (len(wanted) + _FEW)).tolist()
+    names = {
+        t: share for t, share in zip(matches.terms, shares, strict=True) if t.is_name and share
+    }
+    if any(share > _FREQUENT or not name.text.isalpha() for name, share in names.items()):
+        return 1.0  # An identifier, a path or a name that keeps coming up is no coincidence.
+    counts = list(map(_telling_weight, matches.terms, shares))
     together = float((np.array(counts, np.float32) @ nearby(holds)).max())
-    together += _NAME_BONUS * any(term.is_name for term in found)
+    together += _NAME_BONUS * bool(names)
     if not together or together < 0.99 * min(_TWO_WORDS, sum(counts)):
         return float(by_meaning)
     needed = _SHARE_BESIDE_MEANING if closest else _SHARE_OF_WORDS
     return float(max(by_meaning, np.interp(together / max(sum(counts), 0.1), needed, (0, 1))))
+
+
+def _telling_weight(term: Term, share: float) -> float:
+    """How much finding a term shows, given the share of all passages that hold it."""
+    if term.is_pair and not share:
+        return term.weight / 2 * term.telling  # about every second such pair is a word
+    # In any language with spaces, the words that are both short and frequent are its grammar.
+    is_grammar = share > _FREQUENT and _SHORT_WORD.fullmatch(term.text) and not term.is_name
+    return 0 if is_grammar else term.weight * term.telling
 
 
 def _covered(outline: Outline, scope: Scope) -> Mask:
@@ -165,7 +181,7 @@ def _background(matches: Matches) -> float:
     """The usual similarity. It is high where the model knows the language only a little."""
     sample = matches.similarity[:: len(matches.similarity) // 2000 | 1]
     known = sample[~np.isnan(sample)]
-    return float(np.median(known)) * len(known) / (len(known) + 20) if len(known) else 0.0
+    return float(np.median(known)) * len(known) / (len(known) + _FEW) if len(known) else 0.0
 
 
 def _shortlist(outline: Outline, rough: Floats, wanted: Mask) -> Ints:

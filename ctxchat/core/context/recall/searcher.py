@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
@@ -155,8 +156,9 @@ def _import_numpy() -> None:
             del os.environ[_THREADS]
 
 
-def get_ready(store: Store, stored: StoredSession, model: str) -> None:
+def get_ready(store: Store, stored: StoredSession, model: str, begin: Callable[[], None]) -> None:
     """Makes the vectors of a session that nobody has open. A short one can do without for now."""
-    if len(stored.index()) > _QUICKLY_MADE:
+    if embedder.is_ready(model) and len(stored.index()) > _QUICKLY_MADE:
+        begin()
         with closing(Searcher(store, stored, model)) as searcher:
             searcher.catch_up(SECONDS_TO_GET_READY)

@@ -96,7 +96,9 @@ class Embedder:
         self._truncation = tokenizers.Truncation(_MOST_TOKENS)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The rest of the cores belong to the chat.
+        # These two trade a little speed for memory.
         options.enable_cpu_mem_arena = False
+        options.add_session_config_entry("session.disable_prepacking", "1")
         options.log_severity_level = 4
         self._model = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         self._inputs = [given.name for given in self._model.get_inputs()]
