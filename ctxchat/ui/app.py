@@ -87,6 +87,7 @@ class ChatApp(TerminalApp):
                 main.activity.begin_turn()
             case e.Budget():
                 main.activity.await_model()
+                main.release_frames()
             case e.TurnEnded():
                 main.transcript.show(event)
                 main.activity.show_phase("")

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
@@ -11,6 +12,7 @@ from textual.widget import Widget
 
 from ctxchat.compat.textual import BareScreen
 from ctxchat.core.chat import Chat
+from ctxchat.core.commands.parse import kind_of
 from ctxchat.core.errors import UsageError
 from ctxchat.core.text import counted, well_formed
 from ctxchat.core.threads import in_thread
@@ -27,6 +29,8 @@ from ctxchat.ui.widgets.meter import Meter
 from ctxchat.ui.widgets.plan_and_queue import PlanAndQueue
 
 QUIT_WINDOW = 2.0  # seconds in which a second Ctrl+C quits
+SENDING = 0.002  # seconds that a request needs to leave, once it is announced
+LONGEST_HOLD = 0.03  # seconds for which frames wait for a request
 
 if TYPE_CHECKING:
     from ctxchat.ui.composer.editor import OutsideEditor
@@ -53,6 +57,7 @@ class ChatScreen(BareScreen, inherit_bindings=False):
         self._find_bar: Widget | None = None
         self._interrupted_at = -QUIT_WINDOW
         self._cleared = UserInput()
+        self._held_frames = ExitStack()
         self.editing = asyncio.Lock()  # held while the outside editor has the terminal
         self.editor: OutsideEditor | None = None
 
@@ -111,9 +116,17 @@ class ChatScreen(BareScreen, inherit_bindings=False):
     def on_chip_area_remarked(self, message: Composer.Remarked) -> None:
         self.hints.flash(message.text, message.level)
 
-    def on_composer_sent(self) -> None:
+    def on_composer_sent(self, message: Composer.Sent) -> None:
         if not self.transcript.following:
             self.transcript.to_end()
+        if kind_of(message.given) == "message" and not self.activity.busy:
+            # The request leaves first, and then one frame shows the message where three would.
+            self._held_frames.callback(self.check_idle)
+            self._held_frames.enter_context(self.app.batch_update())
+            self.release_frames(LONGEST_HOLD)
+
+    def release_frames(self, seconds: float = SENDING) -> None:
+        asyncio.get_running_loop().call_later(seconds, self._held_frames.close)
 
     def on_composer_chip_opened(self, message: Composer.ChipOpened) -> None:
         from ctxchat.ui.screens.paste import LONGEST_EDITED, PasteDialog

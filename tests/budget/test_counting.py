@@ -118,3 +118,11 @@ async def test_reopening_tokenises_nothing_and_a_turn_only_what_is_new(tmp_path,
         assert set(texts) <= {"."}
         await talk.say("Two.")
         assert set(texts) == {".", "Two."}
+
+
+def test_a_text_that_grows_is_tokenised_only_where_it_is_new(monkeypatch):
+    text, tokenised = " ".join(f"word{number}" for number in range(20_000)), []
+    whole, encode = weights.weigh(text, "cl100k_base"), weights.encoder("cl100k_base")
+    monkeypatch.setattr(weights, "encoder", lambda _: lambda t: tokenised.append(t) or encode(t))
+    assert weights.weigh(text + " more", "cl100k_base").tokens == whole.tokens + 1
+    assert sum(map(len, tokenised)) <= weights.SLICE + len(" more")

@@ -18,6 +18,7 @@ from ctxchat.core.store.session import StoredSession
 
 # tiktoken panics on a megabyte of spaces and is quadratic in the length of one word.
 SLICE = 4096
+_SLICES_REMEMBERED = 4096  # which take about 2 MB
 _DIGIT_RUNS = re.compile(rb"[0-9]{2,}")
 _JOINS = re.compile(rb"[-_.(/][A-Za-z]")
 _RULES = re.compile(r"([^\x00-\x7f])\1{2,}")
@@ -56,6 +57,8 @@ class Weight(NamedTuple):
 # This is part of every cache key, so that values saved before a field was added are not used.
 WEIGHT_FORMAT = len(Weight._fields)
 
+_slice_weights: dict[tuple[Encoding, bytes], Weight] = {}
+
 
 def total(weights: Iterable[Weight]) -> Weight:
     return Weight(*map(sum, zip(*weights, strict=True)))
@@ -63,7 +66,19 @@ def total(weights: Iterable[Weight]) -> Weight:
 
 def weigh(text: str, encoding: Encoding) -> Weight:
     slices = (text[start : start + SLICE] for start in range(0, len(text), SLICE))
-    return total(_weigh_slice(part, encoding) for part in slices)
+    return total(_remembered(part, encoding) for part in slices)
+
+
+def _remembered(text: str, encoding: Encoding) -> Weight:
+    """The meter weighs a draft's attachments at each key, and a growing reply twice a second."""
+    if len(text) < SLICE:
+        return _weigh_slice(text, encoding)
+    key = encoding, hashlib.sha256(text.encode()).digest()[:16]
+    if (weight := _slice_weights.get(key)) is None:
+        if len(_slice_weights) >= _SLICES_REMEMBERED:
+            _slice_weights.clear()
+        weight = _slice_weights[key] = _weigh_slice(text, encoding)
+    return weight
 
 
 def _weigh_slice(text: str, encoding: Encoding) -> Weight:

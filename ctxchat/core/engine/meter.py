@@ -114,6 +114,7 @@ class StatusLine:
             self._stale.clear()
             self._show()
             if self._connections.current:  # Loading the prices must not delay the start.
+                await asyncio.sleep(_GIVE_WAY)
                 self._cost = (await self._ledger.spend()).total
                 self._show()
             await self._stale.wait()

@@ -109,6 +109,8 @@ class TurnRunner:
         pages: Sequence[e.Attachment] = (),
     ) -> e.UserMessage:
         """The message with its attachments. `keep` stores those too large to send whole."""
+        if not (pages or given.slash_word or "@" in given.typed):
+            return e.UserMessage(given.text, spans=given.spans, seq=UNSENT)
         toolbox = self._tools.toolbox
         return await in_thread(
             lambda: intake.user_message(given, self._folder, client, toolbox.redactor, keep, pages)
@@ -226,6 +228,9 @@ class TurnRunner:
 
     async def _refuse_if_too_large(self, message: e.UserMessage) -> None:
         client, view = await self._client(), self._journal.view
+        is_slight = not message.attachments and len(message.text) < client.model.limits.room // 100
+        if is_slight and view.messages:
+            return  # Counting would only delay it, since it fits wherever earlier messages did.
         if (await client.size(view.with_messages([message]), for_the_gate=False)).fits:
             return
         alone = await client.size(view.bare().with_messages([message]))

@@ -1,7 +1,6 @@
 """The composer: what its keys do, given the text, the menu and the history."""
 
 import asyncio
-from contextlib import ExitStack
 from itertools import takewhile
 from pathlib import Path
 from typing import ClassVar
@@ -30,7 +29,6 @@ from ctxchat.ui.composer.pastes import Chip, dropped_files, may_be_a_drop
 PROMPT, SHELL_PROMPT = "❯ ", "$ "
 HEAVY = 200_000  # pasted characters, beyond which a draft is too costly to pass on at each key
 HEAVY_PAUSE = 2.0  # seconds
-SENDING = 0.008  # seconds
 CLIPBOARD_PATIENCE = 5.0  # seconds
 NEW_LINE_KEYS = ("shift+enter", "alt+enter", "ctrl+j", "ctrl+enter")
 # The text area binds these too, and yields them to the chat screen.
@@ -57,6 +55,10 @@ class Composer(ChipArea):
 
     class Sent(Message):
         """A message or a command was sent."""
+
+        def __init__(self, given: UserInput) -> None:
+            super().__init__()
+            self.given = given
 
     def __init__(self, chat: Chat, menu: Menu) -> None:
         super().__init__(chat.tokens, placeholder="Ask anything")
@@ -202,17 +204,9 @@ class Composer(ChipArea):
 
     def _send(self, *, after_turn: bool = False) -> None:
         if (given := self._trimmed()).text.strip():
-            self._hold_frames()
+            self.post_message(self.Sent(given))
             self.shelve()
-            self.post_message(self.Sent())
             self._chat.submit(given, after_turn=after_turn)
-
-    def _hold_frames(self) -> None:
-        """Lets the request leave first, and one frame show the message where three would."""
-        held, screen = ExitStack(), self.screen
-        held.callback(screen.check_idle)
-        held.enter_context(self.app.batch_update())
-        asyncio.get_running_loop().call_later(SENDING, held.close)
 
     def _trimmed(self) -> UserInput:
         given = self.input
