@@ -59,7 +59,7 @@ def talk(options):
     written, window, tally, errors = 0, 1, Counter(), []
     topics = cycle(TOPICS)
     while written < 2 * window and tally["turns"] < 100:
-        events = say(f"Explain {next(topics)} in detail.", options)
+        events = say(f"Explain {next(topics)} in a paragraph.", options)
         budgets = [event for event in events if event["type"] == "budget"]
         for budget, reply in zip(budgets, replies(events), strict=False):
             window, written = budget["window"], written + reply["usage"]["output"]
@@ -70,6 +70,9 @@ def talk(options):
         print(
             f"{written:>6} {states(events)} {[r['text'][:60] for r in replies(events)]}", flush=True
         )
+        for event in events:
+            if event["type"] == "compression" and event["reason"]:
+                print(f"       {event['reason']}", flush=True)
     print(f"{written} tokens written in a window of {window}: {dict(tally)}")
     print(f"The meter's largest error: {max(errors):.1%}")
 

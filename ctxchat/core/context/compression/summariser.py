@@ -34,10 +34,10 @@ _SMALLEST_EXCERPT = 64  # characters
 _LESSONS = 3  # refusals that each teach the real limits
 _KEY_SHARE = 0.03  # of the room, for the numbers of the user's messages
 _MOST_KEY_TOKENS = 2000
-_LEAST_KEY_TOKENS = 150  # A window too small for this has no room to spare for the question.
+_LEAST_KEY_TOKENS = 150  # A smaller window has no room for them, and mostly a weak model.
 _UNMERGED = 1.5  # times their share; beyond it, sections that could not be merged are set aside
 _SET_ASIDE = "The summary of these messages was set aside for lack of space."
-_SPEAKERS = {"user": "User #{}: ", "assistant": "Assistant: ", "tool": "Tool result: "}
+_SPEAKERS = {"user": "User{}: ", "assistant": "Assistant: ", "tool": "Tool result: "}
 
 # Writes the last message of a summary request, given the most words to ask for.
 Instruction = Callable[[int], str]
@@ -80,6 +80,12 @@ class Summariser:
         limits = self._client.model.limits
         return summary.output_cap(limits.window, limits.max_output)
 
+    @property
+    def _key_tokens(self) -> int:
+        """For the numbers of the user's messages. It is 0 where the model is not to name any."""
+        tokens = min(int(self._client.model.limits.room * _KEY_SHARE), _MOST_KEY_TOKENS)
+        return tokens if tokens >= _LEAST_KEY_TOKENS else 0
+
     async def summarise(self, job: Job) -> Written:
         for _ in range(_LESSONS):
             try:
@@ -96,8 +102,7 @@ class Summariser:
             part = [message for message in view.messages if message.seq < covered]
             new = [message for message in part if message.seq > earlier.covers_up_to] or part
             asked = [m for m in new if isinstance(m, e.UserMessage) and m.text.strip()]
-            key_tokens = min(int(model.limits.room * _KEY_SHARE), _MOST_KEY_TOKENS)
-            key = summary.numbered_messages(asked, key_tokens * (key_tokens >= _LEAST_KEY_TOKENS))
+            key = summary.numbered_messages(asked, self._key_tokens)
             instruction = self._instruction(job, key or None)
             prompt = await in_thread(whole.before, covered)
             if self._fits(await self._asking(prompt, instruction(job.words))):
@@ -128,7 +133,8 @@ class Summariser:
     async def _fold(self, job: Job, written: Written) -> Written:
         seqs, texts = await in_thread(self._transcript, job)
         starts = list(itertools.accumulate(map(len, texts), initial=0))
-        transcript, instruction = "".join(texts), self._instruction(job, "")
+        transcript = "".join(texts)
+        instruction = self._instruction(job, "" if self._key_tokens else None)
         messages = {message.seq: message for message in (*job.view.kept, *job.view.messages)}
         room = self._client.model.limits.room
         done, size = 0, room * 4
@@ -157,7 +163,8 @@ class Summariser:
                 continue
             if segment.part in ("framing", "reasoning", "recalled") or segment.seq in job.staying:
                 continue
-            speaker = "" if is_head else _SPEAKERS[segment.message.role].format(segment.seq)
+            speaker = "" if is_head else _SPEAKERS[segment.message.role]
+            speaker = speaker.format(f" #{segment.seq}" if self._key_tokens else "")
             seqs.append(segment.seq)
             texts.append(f"{speaker}{segment.text}\n\n")
         return seqs, texts
