@@ -10,6 +10,7 @@ from ctxchat.core.text import one_line, visible
 
 LONG_TURN = 5.0  # seconds
 AWAY_AFTER = 10.0  # seconds without input, which stand in where the terminal reports no focus
+NEXT_TURN = 0.5  # seconds within which a queued message starts its turn
 LONGEST_TEXT = 80
 
 WORKING, APPROVAL = "Working", "Approval needed"
@@ -29,6 +30,7 @@ class Attention:
         self._session_title = ""
         self._working_since: float | None = None
         self._more_queued = False
+        self._between_turns: asyncio.TimerHandle | None = None
         self._questions: dict[str, str] = {}  # of the approvals that wait, by call id
         self._ending = ""  # how the last turn ended, until the user has seen that
         self._focused: bool | None = None  # unknown until the terminal reports it
@@ -44,6 +46,13 @@ class Attention:
                 self._more_queued = bool(texts)
             case e.TurnStarted():
                 self._working_since, self._ending = self._working_since or time.monotonic(), ""
+                if self._between_turns:
+                    self._between_turns.cancel()
+            case e.TurnEnded("done") if self._more_queued:
+                # A queued message carries the same wait on, but a queued command starts no turn.
+                self._between_turns = asyncio.get_running_loop().call_later(
+                    NEXT_TURN, self._end_turn, "done"
+                )
             case e.TurnEnded(outcome):
                 self._end_turn(outcome)
             case e.ApprovalRequested():
@@ -81,13 +90,12 @@ class Attention:
         return not self._focused
 
     def _end_turn(self, outcome: e.TurnOutcome) -> None:
-        if self._more_queued and outcome == "done":
-            return  # The next turn starts at once, and counts as part of this wait.
         took = time.monotonic() - (self._working_since or time.monotonic())
         self._working_since = None
         if outcome in ENDINGS and took >= LONG_TURN and self._away:
             self._ending = ENDINGS[outcome]
             self._notify(self._ending, self._session_title)
+        self._show_title()
 
     def _remind(self) -> None:
         """Notifies once for the approvals that wait, as soon as the user is away."""

@@ -83,3 +83,13 @@ async def test_a_setting_turns_it_all_off(start, written):
         await user.type(f"hello\r{BLUR}")
         await user.sees("Fine.", "Enter send")
         assert not written
+
+
+async def test_a_command_queued_behind_the_turn_does_not_keep_it_working(start, mock, written):
+    hold = threading.Event()
+    mock.script = lambda seen: Answer("Fine.", hold=hold)
+    async with start() as user:
+        await user.type(f"Build it\r/pin a note\r{BLUR}")
+        await user.sees("Queued /pin")
+        hold.set()
+        await user.until(lambda: titles(written)[-1].startswith("Done"))
