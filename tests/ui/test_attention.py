@@ -89,7 +89,7 @@ async def test_a_command_queued_behind_the_turn_does_not_keep_it_working(start, 
     hold = threading.Event()
     mock.script = lambda seen: Answer("Fine.", hold=hold)
     async with start() as user:
-        await user.type(f"Build it\r/pin a note\r{BLUR}")
-        await user.sees("Queued /pin")
+        await user.type(f"Build it\r/effort low\r{BLUR}")
+        await user.sees("Queued /effort")
         hold.set()
         await user.until(lambda: titles(written)[-1].startswith("Done"))
