@@ -147,7 +147,10 @@ async def test_a_compression_assembles_one_prompt_from_scratch(start, monkeypatc
     await talk.say("Go on.")
     opened, opening = [], assembler.opening
     monkeypatch.setattr(assembler, "opening", lambda *a: opened.append(a) or opening(*a))
+    asked, assemble = [], assembler.Assembler.assemble
+    monkeypatch.setattr(assembler.Assembler, "assemble", lambda *a: asked.append(a) or assemble(*a))
     await talk.say("/compress")
+    assert len(asked) == 3  # The request as it is, the summary's and the one that follows.
     await talk.say("Go on.")
     assert (talk.states, len(opened)) == (["success"], 1)
 

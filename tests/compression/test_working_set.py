@@ -109,6 +109,15 @@ async def test_a_dropped_read_does_not_come_back_from_the_disk(start, first):
     assert ("def in_a_5" in text, "def in_b_5" in text) == (False, True)
 
 
+async def test_nothing_is_read_once_reading_is_switched_off(start):
+    talk = await start(32_768, settings=SETTINGS)
+    (talk.folder / "a.py").write_text(code("alpha", 40))
+    await work(talk, call("read_file", path="a.py"))
+    await chatter(talk)
+    await talk.say("/tools off read_file")
+    assert "def alpha_5" not in await after_compressing(talk)
+
+
 async def test_it_goes_once_the_task_has_moved_on(start):
     talk = await start(32_768, settings=SETTINGS)
     (talk.folder / "a.py").write_text(code("alpha", 40))

@@ -309,7 +309,8 @@ class Compressor:
         told = self._journal.decoded_state(_TOLD_FULL, int) == view.undoable
         if kind != "auto":
             large = " A large message stays whole; /compress offline sets it aside."
-            hint = large if sized.working.held and kind == "manual" else ""
+            older = (m for m in (*view.kept, *view.messages) if m is not view.latest)
+            hint = large * (kind == "manual" and any(m.seq in sized.working.large for m in older))
             self._events.notice(f"Nothing to compress: there are no older turns to free.{hint}")
         elif sized.fits and not (told or view.open_calls()):
             self._journal.set_state(_TOLD_FULL, str(view.undoable))

@@ -55,7 +55,8 @@ class Pipeline:
             else:
                 cutter = Cutter(view, sized, client.cost)
             notes = _notes(written, client) if written else _old_notes(view, sized, client, covered)
-            return cutter.plan(notes, WorkingSet(view, self._journal.stored, self._workspace))
+            files = WorkingSet(view, sized.prompt.tools, self._journal.stored, self._workspace)
+            return cutter.plan(notes, files)
 
         return await in_thread(work)
 

@@ -23,7 +23,7 @@ from ctxchat.core.files.media import is_notebook
 from ctxchat.core.files.opening import read_bytes
 from ctxchat.core.files.places import locate
 from ctxchat.core.files.redaction import Redactor
-from ctxchat.core.messages import Value
+from ctxchat.core.messages import ToolSpec, Value
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.text import shared_ends
 from ctxchat.core.tools.approvals import permit_to_read
@@ -72,8 +72,13 @@ class _Block(Value, frozen=True):
 class WorkingSet:
     """The lines of the files in recent use, warmest first. Making one blocks."""
 
-    def __init__(self, view: View, stored: StoredSession, workspace: Workspace) -> None:
+    def __init__(
+        self, view: View, tools: Sequence[ToolSpec], stored: StoredSession, workspace: Workspace
+    ) -> None:
         self._blocks: list[_Block] = []
+        # Where the model may not read files, nothing is read for it.
+        if not any(tool.name == "read_file" for tool in tools):
+            return
         # If nothing since the last compression has touched a file, the task has moved on.
         recent = view.messages[-_ENTRIES_LOOKED_AT:]
         if not any(isinstance(entry, e.ToolResult) and entry.seen for entry in recent):
