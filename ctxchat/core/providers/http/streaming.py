@@ -11,7 +11,8 @@ from ctxchat.core.providers.faults import Fault
 from ctxchat.core.providers.http.client import Client
 from ctxchat.core.providers.wire import MalformedError
 
-_PAUSE = 0.014  # the most that anything is held back
+_PAUSE = 0.010  # the most that anything is held back
+_BODY_END = 0.016  # how long the end of a body is waited for, once its reply is whole
 _CATCH_UP = 0.002  # for reading what gathered during a pause
 _UNPACED = 16  # batches at the start, so that a short reply is never held back
 _BULK = 16_384  # a batch of this many bytes shows that more is waiting
@@ -79,7 +80,7 @@ class _Batches:
 
     async def drain(self) -> None:
         """Gives the body a moment to end, for only then can its connection be used again."""
-        await asyncio.wait([self._pump], timeout=_PAUSE)
+        await asyncio.wait([self._pump], timeout=_BODY_END)
 
     async def _pause(self) -> None:
         """Lets bytes gather in the socket, where they cost nothing."""
