@@ -25,9 +25,9 @@ from ctxchat.core.store.texts import full_text
 
 Cost = Callable[[str], int]
 
-# A passage is added if its chance of being the wanted one, for each of its bytes, is above this
-# over the square of the budget. So a large window goes further down the ranking than a small one.
-THRIFT = 36
+# What finding the wanted passage is worth, in bytes for each token of the budget. A passage is
+# added if its share of that, by its chance of being the one, is more than its size.
+_WORTH = 160
 _LABEL_BYTES = 20
 _LABEL_TOKENS = 4
 _UNTRIMMED = 2  # the best come whole; after them, a long text gives only the lines that match
@@ -108,7 +108,7 @@ def _worth_their_size(ranked: list[Ranked], budget: int) -> list[Ranked]:
         return one.score - total - math.log(len(one.piece.text.encode()) + _LABEL_BYTES)
 
     trimmed = (replace(one, piece=one.excerpt) for one in ranked[_UNTRIMMED:])
-    rest = [one for one in trimmed if worth(one) > math.log(THRIFT / budget**2)]
+    rest = [one for one in trimmed if worth(one) > -math.log(_WORTH * budget)]
     return ranked[:_UNTRIMMED] + sorted(rest, key=worth, reverse=True)
 
 
