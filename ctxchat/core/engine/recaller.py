@@ -12,7 +12,7 @@ from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient, SizedPrompt
 from ctxchat.core.context.recall.automatic import recall, scope_of
 from ctxchat.core.context.recall.query import has_meaning
-from ctxchat.core.context.recall.searcher import SECONDS_TO_GET_READY, Searcher
+from ctxchat.core.context.recall.searcher import MOMENT, SECONDS_TO_GET_READY, Searcher
 from ctxchat.core.context.recall.text import Scope
 from ctxchat.core.context.recall.tool import Found, Lookup, Source
 from ctxchat.core.context.segments import UNSENT
@@ -27,8 +27,7 @@ from ctxchat.core.threads import in_thread
 MOST_RECALLED = 3600  # tokens for one message
 
 _EARLIER = "handed off from"  # a key of the side state, which holds ids, the nearest first
-_APP_PATIENCE = 1.0  # seconds that a message waits for the vectors of what has just left the view
-_SCRIPT_PATIENCE = 5.0
+_SCRIPT_PATIENCE = 5.0  # seconds that its message waits for the vectors of what has left the view
 _PAUSE = 0.5  # seconds; the background work keeps clear of start-up and of a turn's first moments
 _LOOKED_AT = 20  # messages
 _OFFER = (
@@ -51,7 +50,7 @@ class Recaller:
     ) -> None:
         self._journal, self._events, self._settings = journal, events, settings
         self._searcher = Searcher(store, journal.stored, settings.recall.model)
-        self._patience = _APP_PATIENCE if interactive else _SCRIPT_PATIENCE
+        self._patience = MOMENT if interactive else _SCRIPT_PATIENCE
         self._waited_for = 0
 
     async def for_message(
@@ -146,11 +145,8 @@ class Recaller:
 
     def _budget(self, client: ModelClient, sized: SizedPrompt) -> int:
         """Recall stays under the trigger if it can, and otherwise leaves half of what is free."""
-        working, trigger = (
-            sized.working.tokens,
-            self._settings.compress_for(client.model.id).trigger,
-        )
-        free = sized.limits.room - sized.count.at_most
+        trigger = self._settings.compress_for(client.model.id).trigger
+        working, free = sized.working.tokens, sized.limits.room - sized.count.at_most
         wanted = max(0.97 * trigger * working - sized.count.tokens, free / 2)
         return int(min(self._settings.recall.share * working, MOST_RECALLED, wanted, 0.8 * free))
 

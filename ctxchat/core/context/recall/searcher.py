@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from ctxchat.core.store.search.vectors import Vectors
 
 SECONDS_TO_GET_READY = 40  # for a command; what is left is done when the session is next used
+MOMENT = 1.0  # seconds; enough to load the model and make the vectors of what the user said
 
+_MOST_A_SECOND = 600  # vectors, of short passages on a fast core
 _QUICKLY_MADE = 40  # vectors
 _INDEX_PATIENCE = 0.5  # seconds; a search does not wait for tens of megabytes to be indexed
 _SAVED_TOGETHER = 32
@@ -42,7 +44,7 @@ class Searcher:
         self._embedder: embedder.Embedder | None = None
         self._thread: threading.Thread | None = None
         self._progress = threading.Condition()
-        self._urgent_up_to = 0
+        self._urgent_up_to = self._backlog = 0
         self._last: tuple[object, tuple[list[Ranked], float]] | None = None
         self._stopping = False
 
@@ -62,11 +64,21 @@ class Searcher:
                 self._thread.start()
 
     def catch_up(self, seconds: float, up_to: int = LAST_SEQ) -> None:
-        """Waits at most that long for the vectors of the entries up to that one."""
+        """Waits at most that long for the vectors of the entries up to that one.
+
+        If far more are missing than could be made in that time, it waits only a moment.
+        """
+
+        def is_done() -> bool:
+            return not self._thread or self.ready_up_to >= up_to
+
         self._urgent_up_to = up_to
         self.wake()
         with self._progress:
-            self._progress.wait_for(lambda: not self._thread or self.ready_up_to >= up_to, seconds)
+            if not self._progress.wait_for(is_done, min(seconds, MOMENT)):
+                self._progress.wait_for(
+                    lambda: is_done() or self._backlog > seconds * _MOST_A_SECOND, seconds - MOMENT
+                )
 
     def close(self) -> None:
         with self._progress:
@@ -127,6 +139,9 @@ class Searcher:
         if up_to <= self.ready_up_to:
             up_to = last_seq
         urgent = [one for one in missing if seq_of(one) <= up_to]
+        with self._progress:
+            self._backlog = len(urgent)
+            self._progress.notify_all()
         for start in range(0, len(urgent), _SAVED_TOGETHER):
             ids = urgent[start : start + _SAVED_TOGETHER]
             texts = {piece.id: piece.text for piece in index.pieces(ids)}
