@@ -9,7 +9,7 @@ from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from ctxchat.core import attachments
 from ctxchat.core.attachments import attach, mentions
-from ctxchat.core.budget.images import image_tokens
+from ctxchat.core.budget.model import image_tokens
 from ctxchat.core.errors import UsageError
 from ctxchat.core.files import mentions as completion
 from ctxchat.core.files.mentions import complete_path

@@ -7,8 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
-from ctxchat.core.budget.images import image_tokens
-from ctxchat.core.budget.model import Model
+from ctxchat.core.budget.model import Model, image_tokens
 from ctxchat.core.budget.weights import Weight
 from ctxchat.core.context.recall.text import render_passages
 from ctxchat.core.context.system_prompt import date_note

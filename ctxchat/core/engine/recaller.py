@@ -6,7 +6,7 @@ from functools import partial
 
 from ctxchat.core import entries as e
 from ctxchat.core import paths
-from ctxchat.core.budget.images import image_tokens
+from ctxchat.core.budget.model import image_tokens
 from ctxchat.core.config.settings import Settings
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.model_client import ModelClient, SizedPrompt
