@@ -19,10 +19,14 @@ PIPE_CLOSED = 141
 
 
 class CtxchatError(Exception):
+    """A failure that is shown as a message, and never as a traceback."""
+
     exit_status = 1
 
 
 class UsageError(CtxchatError):
+    """What was asked for cannot be done as given. Raised in a tool, it is the call's result."""
+
     exit_status = 2
 
 
@@ -31,11 +35,13 @@ class NoModelError(UsageError):
 
 
 class DoesNotFitError(CtxchatError):
+    """The request is larger than the model's room, so it is not sent."""
+
     exit_status = 3
 
 
 class StorageError(CtxchatError):
-    pass
+    """The sessions on disk cannot be read or written."""
 
 
 class SessionBusyError(StorageError):
@@ -43,6 +49,8 @@ class SessionBusyError(StorageError):
 
 
 class ProviderError(CtxchatError):
+    """The model could not be reached, or gave no usable reply. `status` is the HTTP one."""
+
     def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status

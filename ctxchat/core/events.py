@@ -25,7 +25,7 @@ Screen = Literal["help", "sessions", "models", "setup", "context", "tools", "fin
 
 
 class BaseEvent(Struct, frozen=True, tag_field="type"):
-    pass
+    """The base of every event. A subclass's tag is its `type` in the JSON."""
 
 
 class SessionOpened(BaseEvent, frozen=True, tag="session_opened"):
@@ -35,6 +35,8 @@ class SessionOpened(BaseEvent, frozen=True, tag="session_opened"):
 
 
 class StatusChanged(BaseEvent, frozen=True, tag="status"):
+    """What the status line and the plan should now show."""
+
     model: str  # empty until one is chosen
     title: str
     plan: str
@@ -48,7 +50,7 @@ class EntryLogged(BaseEvent, frozen=True, tag="entry"):
 
 
 class TurnStarted(BaseEvent, frozen=True, tag="turn_started"):
-    pass
+    """A message or a `!command` is being worked on, until `TurnEnded`."""
 
 
 class Budget(BaseEvent, frozen=True, tag="budget"):
@@ -73,10 +75,14 @@ class MeterMoved(BaseEvent, frozen=True, tag="meter"):
 
 
 class TextDelta(BaseEvent, frozen=True, tag="text"):
+    """The next piece of the streaming reply."""
+
     text: str
 
 
 class ReasoningDelta(BaseEvent, frozen=True, tag="reasoning"):
+    """The next piece of the reasoning that streams with a reply."""
+
     text: str
 
 
@@ -96,10 +102,14 @@ class Retrying(BaseEvent, frozen=True, tag="retrying"):
 
 
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
+    """A call has been allowed and is running. Its result comes as an `EntryLogged`."""
+
     call: ToolCall
 
 
 class ToolPrinted(BaseEvent, frozen=True, tag="tool_output"):
+    """A running command has printed more."""
+
     call_id: str
     tail: str  # the last few lines so far, replacing the ones before
 
@@ -117,15 +127,21 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
 
 
 class Decision(Value, frozen=True):
+    """The user's answer to an `ApprovalRequested`. The model is told the reason for a denial."""
+
     verdict: Literal["once", "session", "always", "deny"]
     reason: str = ""
 
 
 class ApprovalClosed(BaseEvent, frozen=True, tag="approval_closed"):
+    """The question was answered or withdrawn, and should leave the screen."""
+
     call_id: str
 
 
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
+    """Every turn ends in exactly one of these."""
+
     outcome: TurnOutcome
     session: str
 
@@ -147,6 +163,8 @@ class CompressionEnded(BaseEvent, frozen=True, tag="compression"):
 
 
 class QueueChanged(BaseEvent, frozen=True, tag="queue"):
+    """The messages and commands that are waiting to run, oldest first."""
+
     texts: tuple[str, ...]
     steering: tuple[int, ...] = ()  # the places of those that need not wait for the turn's end
 
@@ -163,6 +181,8 @@ class TextReturned(BaseEvent, frozen=True, tag="text_returned"):
 
 
 class Noticed(BaseEvent, frozen=True, tag="notice"):
+    """A line for the user that is not kept in the log."""
+
     text: str
     level: Level = "info"
 
@@ -176,12 +196,14 @@ class Reported(BaseEvent, frozen=True, tag="report"):
 
 
 class ScreenRequested(BaseEvent, frozen=True, tag="screen"):
+    """A command asks the app to open a screen, or to do what only the app can."""
+
     screen: Screen
     argument: str = ""
 
 
 class QuitRequested(BaseEvent, frozen=True, tag="quit"):
-    pass
+    """The user gave `/quit`."""
 
 
 Event = (

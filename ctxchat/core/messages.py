@@ -14,12 +14,16 @@ class Value(Struct, frozen=True, omit_defaults=True):
 
 
 class ToolSpec(Value, frozen=True):
+    """A tool as the model is told of it."""
+
     name: str
     description: str
     parameters: dict[str, Any]  # a JSON Schema
 
 
 class ToolCall(Value, frozen=True):
+    """The model's request to run one tool."""
+
     id: str
     name: str
     arguments: str  # JSON text as the model wrote it, so possibly malformed or cut off
@@ -27,6 +31,8 @@ class ToolCall(Value, frozen=True):
 
 
 class Image(Value, frozen=True):
+    """A picture's encoded bytes, with its size in pixels."""
+
     media_type: str
     data: bytes
     width: int
@@ -34,6 +40,8 @@ class Image(Value, frozen=True):
 
 
 class Usage(Value, frozen=True):
+    """The tokens of one request and its reply, as the provider counted them."""
+
     input: int = 0  # the whole prompt, cached or not; 0 if the provider did not say
     output: int = 0  # reasoning included
     cached: int = 0
@@ -50,6 +58,8 @@ class Replay(Value, frozen=True):
 
 
 class Message(Value, frozen=True):
+    """One message of a request, ready for a dialect to write out."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     images: tuple[Image, ...] = ()
@@ -79,6 +89,8 @@ class Request(Value, frozen=True):
 
 
 class Reply(Value, frozen=True):
+    """The model's whole answer to one request."""
+
     text: str = ""
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()

@@ -5,6 +5,14 @@ It counts in its own way, refuses what real providers refuse and records every r
     with Mock(window=8192, script=lambda seen: Answer("Fine.")) as mock:
         ...  # talk to mock.url, model mock.model
         assert not mock.refused
+
+Each dialect's server side is a module mock_NAME.py, of which mock_ollama.py is the shortest:
+
+    BASE, PATH, CONTENT_TYPE   where it listens, and what it streams
+    read, check                parse a request, and refuse what the real service refuses
+    opening, closing, failure  write a reply's stream
+    error, overflow            write a refusal
+    side                       answer the other routes, such as the list of models
 """
 
 import contextlib
@@ -35,6 +43,8 @@ TOKENS_A_CALL = 6
 
 
 class Mock:
+    """The server. `script` gives the `Answer` to each request, which it is shown as a `Seen`."""
+
     def __init__(
         self,
         window=8192,

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from ctxchat.core import entries, events
+from ctxchat.core.tools.builtin import BUILT_IN
 from tests.support import filler
 from tests.support.mcp_server import configured
 from tests.support.mock import Answer
@@ -98,7 +99,7 @@ async def test_a_hundred_long_schemas(tmp_path):
         assert sum(row.tokens for row in await talk.chat.tool_costs() if row.server) > 16_384
         await talk.say("/tools off s")
         await talk.say("Again.")
-        assert len(talk.sent()[-1].tools) == 9
+        assert len(talk.sent()[-1].tools) == len(BUILT_IN)
 
 
 async def test_servers_that_misbehave_do_not_hold_up_the_chat(tmp_path, capfd):

@@ -13,7 +13,7 @@ from tests.support.workbench import Workbench, call, cost
 
 BUILT_IN = [tool.spec for tool in builtin.BUILT_IN.values()]
 ARGUMENTS = {name: tool.arguments for name, tool in builtin.BUILT_IN.items()}
-DESIGNED = (
+SIGNATURES = (
     "read_file(path, offset?, limit?, encoding?) list_files(pattern?, path?) "
     "search(pattern, path?, context?) "
     "shell(command, timeout?) write_file(path, content, encoding?) "
@@ -33,7 +33,7 @@ def test_schemas_and_parsers_have_the_same_parameters():
         required = fields[: len(fields) - len(ARGUMENTS[spec.name].__struct_defaults__)]
         told.append(usage(spec.name, schema["properties"], schema.get("required", ())))
         parsed.append(usage(spec.name, fields, required))
-    assert " ".join(told) == " ".join(parsed) == DESIGNED
+    assert " ".join(told) == " ".join(parsed) == SIGNATURES
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Handler = Callable[["Engine", UserInput], Awaitable[None]]
 
 _NUMBER = re.compile(r"#?([0-9]{1,12})")
-_ID_AND_TITLE = re.compile(r"([0-9a-f]{10})\s+(.+)", re.DOTALL)  # Only a whole id is no title.
+_ID_AND_TITLE = re.compile(r"([0-9a-f]{10})\s+(.+)", re.DOTALL)  # A partial id reads as a title.
 _UNDER_WAY = "A compression is under way. Wait for it, or /compress cancel it first."
 
 
@@ -55,6 +55,8 @@ ALIASES = {"exit": "quit", "new": "session new", "compact": "compress", "session
 
 
 def command(name: str, arguments: str, summary: str, **flags: bool) -> Callable[[Handler], Handler]:
+    """Declares the function below as a command. The flags are the fields of `Command`."""
+
     def declare(handler: Handler) -> Handler:
         COMMANDS.append(Command(name, arguments, summary, **flags))
         HANDLERS[name] = handler

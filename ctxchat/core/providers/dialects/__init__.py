@@ -1,7 +1,8 @@
 """The wire formats. A dialect turns a request into a body and bytes into a reply.
 
 To add one, write NAME.py here with a `DIALECT` (see base.py; ollama.py is the shortest example),
-and add NAME to `DialectName` in core/config/settings.py.
+and add NAME to `DialectName` in core/config/settings.py. The tests run against every dialect, so
+they need its server side too, in tests/support/mock_NAME.py.
 """
 
 from importlib import import_module
