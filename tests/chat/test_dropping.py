@@ -166,3 +166,36 @@ async def test_undoing_a_drop_says_that_a_newer_summary_lacks_it(start):
     for command in ("/drop 2", "/compress", "/drop undo"):
         await talk.say(command)
     assert "the summary was written without it" in talk.notices
+
+
+@pytest.mark.parametrize(
+    ("told", "noted", "secret"),
+    [
+        (TOLD, f"The passphrase is `{SECRET}`.", SECRET),
+        ("Our door code is 48213.", "The user gave 48213 as a code.", "48213"),
+        ("保险箱的口令是青龙白虎。", "口令：青龙白虎。", "青龙白虎"),
+    ],
+)
+async def test_it_leaves_a_summary_that_quotes_it(start, told, noted, secret):
+    messages = conversation(15)
+    messages[2]["content"] = told
+    talk = await start()
+    await talk.load(messages)
+    talk.summarise = lambda seen: Answer(f"- Question 0 was first. {noted} Question 2 followed.")
+    await talk.say("/compress")
+    await talk.say("/drop 3")
+    await talk.restart()
+    await talk.say("Go on.")
+    assert "- Question 0 was first. [dropped] Question 2 followed." in talk.sent()[-1].text
+    assert secret not in talk.sent()[-1].text
+    await talk.say("/drop undo")
+    await talk.say("Go on.")
+    assert noted in talk.sent()[-1].text
+
+
+async def test_the_title_does_not_bring_it_back_after_a_handoff(start):
+    talk = await summarised(start, 0)
+    await talk.say("/drop 1")
+    await talk.say("/handoff")
+    found = await calling(talk, "recall", query="Question Answer 3")
+    assert "Answer 3" in found and "passphrase" not in found

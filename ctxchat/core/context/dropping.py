@@ -1,22 +1,33 @@
 """Takes a dropped message out of the places that hold copies of it.
 
-The log never changes, so recalled passages, results of the `recall` tool and the lists beside a
-summary still hold the text. They are filtered as the view is loaded, which lets a drop be undone.
+The log never changes, so recalled passages, results of the `recall` tool, a summary and the lists
+beside it still hold the text. They are filtered as the view is loaded, so a drop can be undone.
 """
 
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
+from ctxchat.core.context.summary_sections import Summary
+from ctxchat.core.store.search.index import seq_of
+from ctxchat.core.store.search.words import UNSPACED, phrase
 from ctxchat.core.store.session import StoredSession
 from ctxchat.core.store.texts import sources
 from ctxchat.core.tools.arguments import path_of
 
 _WITHHELD = "[The user has dropped a message since this call. Call recall again if you need it.]"
+_SENTENCE = re.compile(r"\w.*?(?:[.!?;](?=\s)|[。！？；]|$)", re.MULTILINE)
+_LETTERS = rf"[^\W{UNSPACED}]+"
+# In a script without spaces, any two neighbouring characters may be a word.
+_WORD = re.compile(f"(?=([{UNSPACED}]{{2}}))|({_LETTERS}(?:[-./:@]{_LETTERS})*)")
+_SHORTEST_WORD = 4
+_FIRST_LOOK = 20  # passages, which is enough to see that most words are used elsewhere
 
 
 def with_their_results(session: StoredSession, seqs: Iterable[int]) -> tuple[int, ...]:
@@ -98,6 +109,38 @@ def without_mentions(
         files_read=unmentioned(digest.files_read),
         files_changed=unmentioned(digest.files_changed),
     )
+
+
+def without_own_words(
+    summary: str,
+    dropped: Collection[int],
+    hidden: Collection[int],
+    end: int,
+    session: StoredSession,
+) -> str:
+    """Takes out each sentence with a word that, before entry `end`, only dropped messages hold.
+
+    Sections are carried on verbatim, so a password that one of them quotes would be sent for good.
+    """
+    index = session.index()
+
+    @cache
+    def is_theirs_alone(word: str) -> bool:
+        for limit in (_FIRST_LOOK, -1):
+            holders = {seq for seq in map(seq_of, index.matches(phrase(word), limit)) if seq < end}
+            if any(seq not in hidden for seq in holders):
+                return False
+        return any(seq in dropped for seq in holders)
+
+    def checked(sentence: re.Match[str]) -> str:
+        words = (pair or word for pair, word in _WORD.findall(sentence[0]))
+        words = (word for word in words if len(word) >= _SHORTEST_WORD or not word.isascii())
+        return "[dropped]" if any(map(is_theirs_alone, words)) else sentence[0]
+
+    parsed = Summary.parse(summary)
+    sections = tuple(replace(s, text=_SENTENCE.sub(checked, s.text)) for s in parsed.sections)
+    filtered = Summary(sections, _SENTENCE.sub(checked, parsed.status))
+    return summary if filtered == parsed else filtered.markdown
 
 
 def _is_named(path: Path, name: str) -> bool:

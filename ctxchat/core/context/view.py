@@ -6,7 +6,7 @@ from typing import assert_never, get_args
 from msgspec.structs import replace
 
 from ctxchat.core import entries as e
-from ctxchat.core.context.dropping import without_copies, without_mentions
+from ctxchat.core.context.dropping import without_copies, without_mentions, without_own_words
 from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.store.session import StoredSession
 
@@ -144,17 +144,23 @@ class View(Value, frozen=True):
 
 def load_view(session: StoredSession) -> View:
     """Reads the changes, and only those messages that no summary stands in for."""
-    view, summarised_at = View(), 0
+    view, summarised_at, written_at = View(), 0, 0
     changes = _in_force(session.entries(kinds=get_args(e.Change)))
     for change in changes:
         view = view.then(change)
         if isinstance(change, e.Compression) and change.digest:
-            summarised_at = change.seq
+            summarised_at = written_at = change.seq
+        elif isinstance(change, e.SummaryEdited):
+            written_at = change.seq
     drops = [change for change in changes if isinstance(change, e.Dropped)]
     if view.digest:
         since = [drop for drop in drops if drop.seq > summarised_at]
         kept = view._kept(map(session.entry, view.digest.kept), view.digest)
-        view = replace(view, digest=without_mentions(view.digest, since, session), kept=kept)
+        digest = without_mentions(view.digest, since, session)
+        if dropped := {seq for drop in since if drop.seq > written_at for seq in drop.targets}:
+            text = without_own_words(digest.summary, dropped, view.hidden, written_at, session)
+            digest = replace(digest, summary=text)
+        view = replace(view, digest=digest, kept=kept)
     said = (m for m in session.entries(since=max(view.cut, 1)) if isinstance(m, e.MessageEntry))
     return view.with_messages(filter(None, (without_copies(m, drops, session) for m in said)))
 

@@ -41,7 +41,9 @@ def drop(journal: Journal, seqs: Sequence[int]) -> tuple[e.Dropped, str]:
             raise UsageError(f"#{source.seq} is pinned. /unpin {pinned.seq} comes first.")
     # A summary is written from the whole request, so it covers some messages after the cut too.
     if view.digest and view.digest.summary and min(seqs, default=UNSENT) < view.undoable:
-        return dropped, "The summary may still mention it; /summary edit changes that."
+        return dropped, (
+            "The summary may still mention it in other words; /summary edit changes that."
+        )
     return dropped, ""
 
 

@@ -13,6 +13,7 @@ from ctxchat.core.context.recall.query import keywords
 from ctxchat.core.context.recall.searcher import Searcher
 from ctxchat.core.context.recall.text import Ranked, Scope, as_passages, images_of, quoted
 from ctxchat.core.context.view import load_view
+from ctxchat.core.entries import UserMessage
 from ctxchat.core.errors import UsageError
 from ctxchat.core.messages import Image, Value
 from ctxchat.core.store.search.index import LAST_SEQ
@@ -25,6 +26,7 @@ _UNTRIMMED = 2
 _MOST_HITS = 20
 _MOST_SESSIONS = 5
 _MOST_WORDS = 6
+_OPENING = 20  # entries in which the message that gave a session its title is looked for
 _MESSAGES = re.compile(r"(?:msg-|#)?([0-9]{1,9})(?: *(?:[-–—]|\.\.) *(?:msg-|#)?([0-9]{1,9}))?")
 
 
@@ -168,13 +170,22 @@ def _searched(
         for source, ranked in hits:
             stored, share = source.searcher.stored, (size - _FOOTER_SIZE) // len(hits)
             if source.prefix:
-                title = one_line(stored.title, 60)
-                lines.append(f"[From the session “{title}”. Its refs start with {source.prefix}]")
+                lines.append(f"[From {_named(source)}. Its refs start with {source.prefix}]")
                 share -= len(lines[-1])
             lines += quoted(as_passages(stored, _within(ranked, share)))
         return "\n".join([*lines, "[To read on, give a ref and an offset. #N is the ref msg-N.]"])
 
     return page
+
+
+def _named(source: Source) -> str:
+    """A title is the start of a message, and must not bring back one that was taken out."""
+    stored = source.searcher.stored
+    opening = (entry for entry in stored.after(0, _OPENING) if isinstance(entry, UserMessage))
+    first = next((message.seq for message in opening if message.text.strip()), 0)
+    if source.hidden and (not first or first in source.hidden):
+        return "another session"
+    return f"the session “{one_line(stored.title, 60)}”"
 
 
 def _within(ranked: list[Ranked], size: int) -> list[Ranked]:
