@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.support.mock import Answer
 from tests.support.talk import Talk, in_turn
 from tests.support.workbench import DENY, SESSION, Workbench
 
+NOWHERE = Path(os.devnull)
 ALWAYS = Decision("always")
 RULES = ("shell(echo *)", "shell(git log *)", "shell(true)", "shell(ls build/*)")
 
@@ -84,7 +86,7 @@ async def test_anything_else_asks(folder, command):
     ],
 )
 def test_the_pattern_that_is_offered(command, offered):
-    assert [target.suggestion for target in targets_of(command)] == offered
+    assert [target.suggestion for target in targets_of(command, NOWHERE)] == offered
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,7 @@ def test_the_pattern_that_is_offered(command, offered):
     ],
 )
 def test_no_pattern_is_offered_that_could_run_anything(command):
-    [target] = targets_of(command)
+    [target] = targets_of(command, NOWHERE)
     assert target.suggestion == command and target.matches(command)
 
 
@@ -248,3 +250,16 @@ def test_bash_runs_only_the_commands_that_were_found(folder, tmp_path):
         ran = {tuple(command.split("\2")[:-1]) for command in log.split("\1")[:-1]}
         assert ran <= found, line
     assert sum(map(bool, logs)) > 0.9 * len(lines) and not any(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "asks"),
+    [
+        *((f"cat {glob}", True) for glob in (".*", ".en?", "conf/*", "*/*.yaml", "a/.s*/*")),
+        *((f"cat {glob}", False) for glob in ("*", "conf/*.txt", "./conf/n*", "../*.none")),
+    ],
+)
+async def test_a_glob_that_reaches_a_secret_asks(folder, command, asks):
+    bench = Workbench(folder, allow=("shell(cat *)",))
+    bench.write({".env": "A=1", "conf/secrets.yaml": "a: 1", "conf/notes.txt": "a"})
+    assert ((await bench.call("shell", command=command)).status == "denied") == asks

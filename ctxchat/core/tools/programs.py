@@ -4,10 +4,14 @@ A pattern is offered only if the user can tell from it what will run. `pytest *`
 whereas `sudo *` or `python *` runs anything, so those are offered word for word.
 """
 
+import glob
+import os
 import re
 import shlex
 import shutil
 from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -76,15 +80,19 @@ _RISKY_OPTIONS = {
     "printf": r"-v.*",
     "test": r"-v",
 }
+_HIDDEN_GLOB = re.compile(r"(?:^|/)\.[^/]*[*?\[]")
+_WILDCARD = re.compile(r"[*?\[]")
+_DEEPEST_GLOB = 3  # folders with a wildcard; to expand more could take long
+_MOST_EXPANDED = 10_000  # names
 _SUBCOMMAND = re.compile(r"[a-z][a-z0-9:_-]*")
 
 
-def targets_of(line: str) -> tuple[Target, ...]:
+def targets_of(line: str, folder: Path) -> tuple[Target, ...]:
     """One for each command in the line. There are none if no pattern may allow the line."""
-    return tuple(_target(_with_risks(words)) for words in plain_commands(line))
+    return tuple(_target(_with_risks(words, folder)) for words in plain_commands(line))
 
 
-def _with_risks(words: Sequence[Word]) -> tuple[Word, ...]:
+def _with_risks(words: Sequence[Word], folder: Path) -> tuple[Word, ...]:
     # The program may be any of the words, as it is in `uv run pytest`.
     programs = _RISKY_OPTIONS.keys() & {_program(word.text) for word in words}
     options = re.compile("|".join(_RISKY_OPTIONS[name] for name in sorted(programs)), re.DOTALL)
@@ -93,9 +101,20 @@ def _with_risks(words: Sequence[Word]) -> tuple[Word, ...]:
         could_be_any_option = word.expands and word.text[0] in "-*?["
         if programs and (could_be_any_option or options.fullmatch(word.text)):
             return True
+        if word.expands and _may_expand_to_a_secret(word.text, folder):
+            return True
         return has_secret_name(re.split("[=:]", word.text)[-1].rstrip("*"))
 
     return tuple(replace(word, risky=is_risky(word)) for word in words)
+
+
+def _may_expand_to_a_secret(word: str, folder: Path) -> bool:
+    """Most secrets have hidden names, so a glob for those counts wherever a `cd` may have led."""
+    depth = sum(bool(_WILDCARD.search(part)) for part in word.split("/"))
+    if depth > _DEEPEST_GLOB or _HIDDEN_GLOB.search(word):
+        return True
+    names = glob.iglob(os.path.expanduser(word), root_dir=folder)  # noqa: PTH111, PTH207
+    return any(map(has_secret_name, islice(names, _MOST_EXPANDED)))
 
 
 def _target(words: tuple[Word, ...]) -> Target:

@@ -59,7 +59,7 @@ class Shell(Arguments, frozen=True):
 
 def _prepare(wanted: Shell, context: Context) -> Step:
     line = wanted.command
-    targets = () if sys.platform == "win32" else targets_of(line)
+    targets = () if sys.platform == "win32" else targets_of(line, context.folder)
     permit = Permit("Run this command?", line, "bash", "this exact command", line, targets)
     return Step(partial(run_command, wanted, context), permit)
 
