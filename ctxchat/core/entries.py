@@ -45,6 +45,7 @@ class FileChange(Value, frozen=True):
     encoding: str = ""  # if the model stated one
     folders: tuple[str, ...] = ()  # those that were created for the file, the innermost first
     mode: int = 0  # the permissions of a file that was removed
+    secret: bool = False  # the file may hold secrets, so none of its lines is logged or shown
 
     @property
     def tally(self) -> str:

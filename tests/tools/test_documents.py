@@ -363,3 +363,11 @@ async def test_a_notebook_that_was_run_again_must_be_read_again(trusted):
     await trusted.text("read_file", path="a.ipynb")
     assert "Edited" in await trusted.text("edit_file", **edit)
     assert "Wrote" in await trusted.text("write_file", path="a.ipynb", content='{"cells": []}')
+
+
+async def test_a_notebook_is_not_overwritten_with_the_text_of_its_cells(trusted):
+    trusted.write({"a.ipynb": notebook()})
+    cells = await trusted.text("read_file", path="a.ipynb")
+    refused = await trusted.call("write_file", path="a.ipynb", content=cells)
+    assert "would leave a.ipynb invalid" in refused.text
+    assert (trusted.folder / "a.ipynb").read_bytes() == notebook()

@@ -362,3 +362,39 @@ def test_stored_versions_read_back_and_small_edits_take_little_room():
     assert all(unpacked(content_hash(data), store.get) == data for data in versions[1:])
     assert sum(map(len, store.values())) < 15 * 100_000
     assert unpacked(content_hash(versions[1]), lambda _: b"damaged") is None
+
+
+async def test_the_lines_of_a_secret_file_are_in_no_diff_or_event(talk):
+    (talk.folder / ".env").write_text("PASSWORD=hunter2\nPORT=1\n")
+    await turn(talk, edit(".env", "PORT=1", "PORT=2"), edit("a.txt", "one", "1"))
+    [report] = talk.of(events.Reported, await talk.say("/diff"))
+    assert ".env  +1 −1  (not shown, as it may hold secrets)" in report.text
+    assert "-one\n+1" in report.text
+    await talk.say("/undo")
+    assert (talk.folder / ".env").read_text() == "PASSWORD=hunter2\nPORT=1\n"
+    assert "hunter2" not in repr(talk.events)
+
+
+async def test_a_file_that_moved_with_its_folder_is_not_called_removed(talk):
+    await turn(talk, write("new/c.txt", "c\n"))
+    old, talk.folder = talk.folder, talk.folder.rename(talk.root / "moved")
+    await talk.restart()
+    await talk.say("/undo")
+    assert "moved or deleted: new/c.txt" in talk.notices and talk.chat.exit_status == 1
+    assert not talk.entries(entries.Rewound)[0].restored
+    await talk.say("/redo")
+    assert not old.exists() and (talk.folder / "new/c.txt").exists()
+
+
+async def test_a_write_that_was_logged_without_versions_is_named(talk):
+    call = {"id": "c", "function": {"name": "write_file", "arguments": '{"path": "a.txt"}'}}
+    await talk.load(
+        [
+            {"role": "user", "content": "Write it."},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c", "content": "Wrote 2 lines to a.txt."},
+            {"role": "assistant", "content": "Done."},
+        ]
+    )
+    await talk.say("/undo")
+    assert "no copy to restore: a.txt" in talk.notices and talk.chat.exit_status == 1

@@ -94,7 +94,7 @@ class ChangeLog:
         except UsageError:  # The model wrote NUL bytes, so the file is no longer text.
             diff = f"Binary files {old_name} and {new_name} differ\n"
         added, removed = tally(diff)
-        return replace(change, diff=diff, added=added, removed=removed)
+        return replace(change, diff="" if change.secret else diff, added=added, removed=removed)
 
     def report(self, redactor: Redactor) -> Reported:
         """What the tools have changed in this session, less what has been undone."""
@@ -134,6 +134,7 @@ def net_changes(changes: Iterable[e.FileChange]) -> dict[str, list[e.FileChange]
                 removed=earlier.removed + change.removed,
                 encoding=change.encoding or earlier.encoding,
                 folders=earlier.folders + change.folders,
+                secret=earlier.secret or change.secret,
             )
         if change.before != change.after:
             own.append(change)
@@ -148,7 +149,8 @@ def _total(changes: list[e.FileChange]) -> str:
 def _remarks(file: list[e.FileChange]) -> str:
     remarks = {
         "new": not file[0].before,
-        "no copy is stored": not all(change.diff for change in file),
+        "not shown, as it may hold secrets": any(change.secret for change in file),
+        "no copy is stored": not all(change.diff or change.secret for change in file),
         "also changed by something else": len(file) > 1 or not _is_at(file[-1], file[-1].after),
     }
     said = ", ".join(remark for remark, holds in remarks.items() if holds)

@@ -27,10 +27,12 @@ from ctxchat.core.files.versions import content_hash, path_of_change, version_on
 from ctxchat.core.messages import ToolCall, Value
 from ctxchat.core.text import counted, listed, well_formed
 from ctxchat.core.threads import in_thread, uninterrupted
+from ctxchat.core.tools.arguments import path_of
 from ctxchat.core.tools.contract import SteeredError
 
 _UNDER_WAY = "undo under way"  # a key of the side state
 _NOTE = "a note from ctxchat"  # the name of the attachment that tells the model what stayed changed
+_NO_COPY = "this session has no copy to restore"
 _NOT_THE_SHELL = "What shell commands and MCP tools did is not undone."
 
 
@@ -51,7 +53,10 @@ class Undo:
 
     async def undo(self) -> None:
         target = await in_thread(self._last_turn)
+        untracked = await in_thread(self._untracked, target)
         await self._undo_from(target, await in_thread(self._standing, target), "/undo")
+        if untracked:
+            self._warn(f"Left as it is, because {_NO_COPY}: {listed(untracked)}.")
         self._events.notice(f"{_NOT_THE_SHELL} /redo brings the turn back.")
 
     async def redo(self) -> None:
@@ -181,6 +186,17 @@ class Undo:
         made = (each for each in self._changes.made(since) if not _is_within(each.seq, undos))
         return list(net_changes(each.change for each in made).values())
 
+    def _untracked(self, since: int) -> list[str]:
+        """The files written from that entry on with no versions kept, as in format 1."""
+        hidden = self._journal.view.hidden
+        names = (
+            path_of(entry.call)
+            for entry in self._journal.stored.entries(since=since, kinds=(e.ToolResult,))
+            if isinstance(entry, e.ToolResult) and entry.call.name in ("write_file", "edit_file")
+            if entry.status == "ok" and not entry.change and entry.seq not in hidden
+        )
+        return list(dict.fromkeys(names))
+
     def _left_changed(self) -> list[str]:
         """The files that stayed changed when the chat went back, since the newest message."""
         names: dict[str, None] = {}
@@ -207,6 +223,12 @@ class Undo:
 
 def _is_within(seq: int, rewinds: Iterable[e.Rewound]) -> bool:
     return any(rewound.target <= seq < rewound.seq for rewound in rewinds)
+
+
+def _folder_is_gone(change: e.FileChange) -> bool:
+    """A file that moved with its folder is missing here, which must not pass for being removed."""
+    name = Path(change.name)
+    return not (name.is_absolute() or path_of_change(change).parents[len(name.parts) - 1].is_dir())
 
 
 class _Restoration:
@@ -244,7 +266,10 @@ class _Restoration:
     def _reverse(self, wanted: e.FileChange) -> None:
         path, data = path_of_change(wanted), self._changes.contents(wanted.after)
         if data is None or (present := self._changes.contents(wanted.before)) is None:
-            self.left[wanted.name] = "this session has no copy to restore"
+            self.left[wanted.name] = _NO_COPY
+            return
+        if _folder_is_gone(wanted):
+            self.left[wanted.name] = "its working folder was moved or deleted"
             return
         now = version_on_disk(path)
         torn = content_hash(half_overwritten(data, present)) if data and present else wanted.after

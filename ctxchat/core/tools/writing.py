@@ -180,6 +180,8 @@ def plan_change(
         if unseen:
             raise _unseen(place, unseen)
         file.replace(0, len(old), wanted.content)
+        if is_notebook(place.path):
+            _require_still_a_notebook(old, file.shown, place)
         written = [(1, line_count(file.shown))]
         verb = "Create" if before is None else "Overwrite"
         report = f"Wrote {counted(written[0][1], 'line')} to {place.name}."
@@ -196,9 +198,10 @@ def plan_change(
     missing = takewhile(lambda parent: not parent.exists(), place.path.parents)
     record = FileChange(
         *(place.key, place.name, version_of(before), version, *tally(diff)),
-        diff=shortened(diff),
+        diff="" if place.secret else shortened(diff),
         encoding=wanted.encoding,
         folders=tuple(well_formed(str(parent)) for parent in missing),
+        secret=place.secret,
     )
     output = Output(report + _links_note(place.path), seen=seen, change=record)
     return Change(place, before, after, permit, output)
@@ -276,16 +279,25 @@ def _edit_notebook(
 
     cells, old = sources(file.shown), with_newlines(edits[0].old)
     if cells is None or (old not in cells and old in file.shown):
+        before = file.shown
         written = _edit(file, edits, place, redactor)
-        if cells is not None and sources(file.shown) is None:
-            raise UsageError(
-                f"That would leave {place.name} invalid. Give `old` and `new` as text of one cell."
-            )
+        _require_still_a_notebook(before, file.shown, place)
         return written
     text = EditableText(well_formed(cells).encode(), place.name, Encoding(), redactor)
     written = _edit(text, edits, place, redactor)
     put_sources(file, text.shown)
     return written
+
+
+def _require_still_a_notebook(before: str, after: str, place: Place) -> None:
+    """The model read the notebook as cells, and may take that text for the file's contents."""
+    from ctxchat.core.files.documents.notebooks import sources
+
+    if sources(after) is None and sources(before) is not None:
+        raise UsageError(
+            f"That would leave {place.name} invalid. "
+            "Use edit_file, with `old` and `new` as text of one cell."
+        )
 
 
 def _places_of(old: str, edit: Edit, text: str, place: Place, redactor: Redactor) -> list[int]:
