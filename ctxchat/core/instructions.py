@@ -149,7 +149,7 @@ def _skill(path: Path, root: Path | None) -> Skill:
     name = "-".join(name.lower().split()) if isinstance(name, str) else ""
     if not _SKILL_NAME.fullmatch(name):
         raise UsageError("Its name must be at most 64 letters, digits and hyphens.")
-    for_model = fields.get("disable-model-invocation") not in ("true", "True", "yes")
+    for_model = str(fields.get("disable-model-invocation")).lower() not in ("true", "yes", "on")
     return Skill(name, well_formed(one_line(description, _LONGEST_DESCRIPTION)), real, for_model)
 
 
@@ -163,6 +163,7 @@ def _split(text: str) -> tuple[str, str]:
 def _header_fields(header: str) -> dict[str, object]:
     import yaml
 
+    header = header.replace("\xa0", " ")  # Text copied from a web page has no-break spaces.
     for attempt in (header, _VALUE_WITH_COLON.sub(r"\1: >-\n  \2", header)):
         with suppress(yaml.YAMLError, RecursionError, ValueError):
             # This loader makes only text, lists and tables, so a skill called "no" stays "no".

@@ -108,6 +108,7 @@ def test_instructions_that_cannot_be_used_are_named(bench, target):
         (skill("a", ">\n  Two\n  lines.", more="metadata:\n  version: 1\n"), "Two lines."),
         (skill("a", "Use when: it rains"), "Use when: it rains"),
         ("\n---\ndescription: 'no'\n---", "no"),
+        ("---\nname:\xa0a\ndescription:\xa0Copied\xa0text.\n---", "Copied text."),
         (skill("A", "Wide.").replace("\n", "\r\n").encode("utf-16"), "Wide."),
     ],
 )
@@ -136,7 +137,7 @@ async def test_a_skill_costs_its_description_until_it_is_used(tmp_path):
             "project/notes": "attached by the user",
             ".agents/skills/review/SKILL.md": skill("review", "Hidden by the project's."),
             ".agents/skills/s3/SKILL.md": skill("s3", "Uploads.", "!touch ran\nSee @notes"),
-            "home/skills/mine/SKILL.md": skill("mine", more="disable-model-invocation: true\n"),
+            "home/skills/mine/SKILL.md": skill("mine", more="disable-model-invocation: TRUE\n"),
         }
     )
     async with talk:
