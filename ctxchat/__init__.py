@@ -1,3 +1,3 @@
 """A terminal chat client whose conversations never hit the context wall."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
