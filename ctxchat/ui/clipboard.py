@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ctxchat.core.entries import Level
 from ctxchat.core.errors import UsageError
-from ctxchat.core.store.session import StoredSession
 from ctxchat.core.text import counted
 
 
@@ -46,8 +45,8 @@ class PastedPictures:
             raise UsageError(f"Cannot paste a picture: {error}") from error
         return [file]
 
-    def remove(self, session: StoredSession) -> None:
-        """Deletes the files, of which the session has copies, unless its saved draft names them."""
+    def remove(self, saved_draft: str) -> None:
+        """Deletes the files, of which the session has copies, unless the draft names them."""
         for file in self._files:
-            if file.parent.name not in session.state("draft"):
+            if file.parent.name not in saved_draft:
                 shutil.rmtree(file.parent, ignore_errors=True)

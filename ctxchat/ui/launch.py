@@ -57,7 +57,9 @@ async def _serve(chat: Chat, first: UserInput | None, pick: bool) -> None:
                 os.write(2, RESTORE_TITLE.encode())
         try:
             await chat.close()
-            app.main.composer.pictures.remove(chat.stored)
+            # With --no-session the draft is not kept, so neither is a picture that it names.
+            draft = chat.stored.state("draft") if chat.store.folder else ""
+            app.main.composer.pictures.remove(draft)
         finally:
             _print_unsaved(chat.unsaved)
     if app.bug:

@@ -85,7 +85,7 @@ async def test_a_picture_on_the_clipboard_is_attached(start, mock, monkeypatch, 
         await user.sees("Fine.", "pasted-2.png")
         assert mock.requests[0].messages[-1].images == 1
         await user.until(lambda: user.chat.stored.state("draft"))
-        user.app.main.composer.pictures.remove(user.chat.stored)
+        user.app.main.composer.pictures.remove(user.chat.stored.state("draft"))
     assert [file.name for file in tmp_path.glob("ctxchat-*/*")] == ["pasted-2.png"]
 
 
