@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from ctxchat.core.commands.table import COMMANDS, HANDLERS
-from ctxchat.core.entries import Compression, Recalled, UserMessage
-from ctxchat.core.events import MeterMoved, QueueChanged, Reported, StatusChanged
+from ctxchat.core.entries import Compression, Recalled, ToolResult, UserMessage
+from ctxchat.core.events import Budget, MeterMoved, QueueChanged, Reported, StatusChanged
 from tests.support import filler
 from tests.support.mock import Answer
 from tests.support.talk import SUMMARY, conversation, down, in_turn, tool_work
@@ -181,6 +181,17 @@ async def test_editing_goes_on_from_there_and_the_old_branch_can_be_forked(start
     await talk.say("/session fork 31")
     assert "Answer 14." in await next_request(talk)
     assert "Something else?" not in talk.sent()[-1].text
+
+
+async def test_a_fork_keeps_the_budget_and_the_reach_of_recall(start):
+    talk = await start(200_000)
+    for text in ("The heron is Bartholomew.", "/handoff", "Go on.", "/budget 20k", "/session fork"):
+        await talk.say(text)
+    await talk.restart()
+    talk.answer = in_turn(Answer(calls=[("recall", {"query": "heron"})]), Answer("Fine."))
+    await talk.say("And the bird?")
+    assert "Bartholomew" in talk.entries(ToolResult)[-1].text
+    assert talk.of(Budget)[-1].budget == 20_000
 
 
 async def test_a_retry_that_is_held_hands_back_the_message_itself(start):

@@ -103,3 +103,14 @@ async def test_esc_hands_back_a_message_that_has_not_reached_the_model(start):
     talk.chat.stop()
     await talk.settle()
     assert (talk.outcomes, talk.returned) == (["cancelled"], [STEER])
+
+
+async def test_messages_come_back_if_the_real_window_proves_too_small_for_them(start):
+    talk = await start(32_000, settings=ALLOWED, refusals=True)
+    talk.answer = in_turn(Answer(calls=[WAIT]), Answer("Done."))
+    await send_during_the_first_call(talk, STEER, long := "Mind this too. " * 1500 + "End.")
+    talk.mock.window = 4096
+    await finish(talk)
+    assert (talk.outcomes, talk.returned) == (["blocked"], [f"{STEER}\n\n{long}"])
+    await talk.say("Next.")
+    assert "went" in talk.sent()[-1].text and STEER not in talk.sent()[-1].text

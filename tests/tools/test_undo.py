@@ -296,6 +296,23 @@ async def test_sending_again_offers_to_undo_and_otherwise_tells_the_model(talk, 
     assert (tree(talk), told) == ((before, False) if verdict == "once" else (after, True))
 
 
+async def test_an_edited_message_attaches_the_file_as_the_undo_leaves_it(talk):
+    await turn(talk, edit("a.txt", "one", "ABANDONED"))
+    talk.chat.submit("/edit Explain @a.txt")
+    await talk.until(lambda: talk.of(events.ApprovalRequested))
+    talk.chat.answer(talk.of(events.ApprovalRequested)[0], events.Decision("once"))
+    await talk.settle()
+    assert "one\ntwo" in talk.sent()[-1].text and "ABANDONED" not in talk.sent()[-1].text
+
+
+async def test_a_pin_leaves_out_the_note_of_what_stayed_changed(tmp_path):
+    async with Talk(tmp_path, interactive=False, settings=ALLOWED) as talk:
+        await turn(talk, write("first.txt", "1"))
+        await turn(talk, text="/retry")
+        await talk.say(f"/pin {talk.entries(entries.UserMessage)[-1].seq}")
+        assert [pin.text for pin in talk.entries(entries.Pinned)] == ["Go."]
+
+
 async def test_what_a_retry_left_changed_is_an_undo_of_its_own(tmp_path):
     async with Talk(tmp_path, interactive=False, settings=ALLOWED) as talk:
         await turn(talk, write("first.txt", "1"))

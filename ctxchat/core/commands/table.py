@@ -37,8 +37,9 @@ class Command(Value, frozen=True):
     arguments: str  # optional ones are in brackets
     summary: str
     waits: bool = False  # it changes the conversation, so it queues behind a running turn
+    rewinds: bool = False  # it takes the newest turn back, so no later message may steer that turn
     read_only: bool = False  # without an argument it only shows, so an abbreviation may run it
-    holds_input: bool = False  # it may open another session, which is to get what is typed next
+    holds_input: bool = False  # it may open another session, so what is typed next waits for it
 
     @property
     def usage(self) -> str:
@@ -232,7 +233,7 @@ async def _diff(engine: Engine, _: UserInput) -> None:
     engine.events.emit(await engine.session.diff())
 
 
-@command("undo", "", "Take back the last turn, with its changes to files", waits=True)
+@command("undo", "", "Take back the last turn, with its changes to files", waits=True, rewinds=True)
 async def _undo(engine: Engine, _: UserInput) -> None:
     await engine.session.undo()
 
@@ -242,12 +243,14 @@ async def _redo(engine: Engine, _: UserInput) -> None:
     await engine.session.redo()
 
 
-@command("retry", "", "Answer the last message again", waits=True)
+@command("retry", "", "Answer the last message again", waits=True, rewinds=True)
 async def _retry(engine: Engine, _: UserInput) -> None:
     await engine.session.retry()
 
 
-@command("edit", "[N] [TEXT]", "Change a message of yours and go on from there", waits=True)
+@command(
+    "edit", "[N] [TEXT]", "Change a message of yours and go on from there", waits=True, rewinds=True
+)
 async def _edit(engine: Engine, text: UserInput) -> None:
     word, seq = next(iter(text.text.split(None, 1)), ""), None
     if _NUMBER.fullmatch(word):

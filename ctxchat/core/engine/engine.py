@@ -11,7 +11,7 @@ from ctxchat.core.budget import encodings
 from ctxchat.core.config.settings import RunOptions, Settings
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import move_draft
-from ctxchat.core.engine.session import Session
+from ctxchat.core.engine.session import LEFT, Session
 from ctxchat.core.errors import StorageError
 from ctxchat.core.event_queue import EventQueue
 from ctxchat.core.events import Noticed, SessionOpened
@@ -27,7 +27,6 @@ from ctxchat.core.user_input import UserInput
 if TYPE_CHECKING:
     from ctxchat.core.providers.setup import Choice
 
-_LEFT = "The session was left before it finished."
 _CONTINUED = " (continued)"
 _REVIEW = "Review the handoff below; Tab beside a chip opens it. Enter sends it."
 
@@ -133,6 +132,7 @@ class Engine:
         original = self._session
         await original.stop(quietly=True)
         await self._switch_to(await in_thread(self._store.fork, original.stored, upto))
+        self._session.copy_state(original)
         self.events.notice(f"This is a copy. /session resume {original.id} goes back.")
 
     async def rename(self, title: str, session_id: str = "") -> None:
@@ -170,7 +170,7 @@ class Engine:
         moved = folder != before
         servers = McpServers(self.settings, folder, self._server_changed) if moved else old_servers
         session = await self._load(stored, folder, servers)
-        await self._leave(_LEFT)
+        await self._leave(LEFT)
         self._session, self._servers = session, servers
         self.events.emit(SessionOpened(stored.id))
         await self._begin(before)

@@ -12,6 +12,8 @@ from ctxchat.core.context.segments import UNSENT
 from ctxchat.core.context.view import View, drops_in_force
 from ctxchat.core.errors import UsageError
 
+NOTE = "a note from ctxchat"  # the attachment that tells the model which files stayed changed
+
 
 def pin(journal: Journal, what: str | int | None) -> e.Pinned:
     if isinstance(what, str):
@@ -110,7 +112,8 @@ def _newest(journal: Journal, kind: type[e.UserMessage | e.AssistantMessage]) ->
 def _text_to_pin(message: e.MessageEntry) -> str:
     if isinstance(message, e.Recalled):
         return "\n".join(passage.text for passage in message.passages)
-    attached = [a.text for a in message.attachments] if isinstance(message, e.UserMessage) else []
+    attachments = message.attachments if isinstance(message, e.UserMessage) else ()
+    attached = [each.text for each in attachments if each.name != NOTE]
     if not (text := "\n\n".join(filter(None, [message.text, *attached]))):
         raise UsageError(f"#{message.seq} has no text to pin.")
     return text

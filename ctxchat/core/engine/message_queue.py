@@ -24,6 +24,7 @@ class _Job(Value, frozen=True):
     given: UserInput
     work: Work
     steer: Work | None  # what a running turn does with it instead, if it may be taken early
+    rewinds: bool  # it takes the newest turn back
 
 
 class MessageQueue:
@@ -61,8 +62,13 @@ class MessageQueue:
     def has_steering(self) -> bool:
         return any(job.steer for job in self._waiting)
 
-    def add(self, given: UserInput, work: Work, steer: Work | None = None) -> None:
-        self._waiting.append(_Job(given, work, steer))
+    def add(
+        self, given: UserInput, work: Work, steer: Work | None = None, *, rewinds: bool = False
+    ) -> None:
+        """A message never steers past a job that `rewinds`, which would take it back too."""
+        if any(job.rewinds for job in self._waiting):
+            steer = None
+        self._waiting.append(_Job(given, work, steer, rewinds))
         self._save_queue()
         if self._worker:
             self._show()

@@ -25,8 +25,8 @@ from ctxchat.core.tasks import Signal
 from ctxchat.core.threads import in_thread
 
 MOST_RECALLED = 3600  # tokens for one message
+EARLIER = "handed off from"  # a key of the side state, which holds ids, the nearest first
 
-_EARLIER = "handed off from"  # a key of the side state, which holds ids, the nearest first
 _SCRIPT_PATIENCE = 5.0  # seconds that its message waits for the vectors of what has left the view
 _PAUSE = 0.5  # seconds; the background work keeps clear of start-up and of a turn's first moments
 _LOOKED_AT = 20  # messages
@@ -87,7 +87,7 @@ class Recaller:
 
     def reach(self, old: "Recaller") -> None:
         """Lets the tool read the session that this one was handed off from, without asking."""
-        self._journal.set_state(_EARLIER, " ".join([old._journal.stored.id, *old._earlier]))
+        self._journal.set_state(EARLIER, " ".join([old._journal.stored.id, *old._earlier]))
 
     async def keep_current(self, changes: Signal) -> None:
         """For the app: makes vectors as the log grows, or offers the model that they need."""
@@ -129,7 +129,7 @@ class Recaller:
 
     @property
     def _earlier(self) -> list[str]:
-        return self._journal.state(_EARLIER).split()
+        return self._journal.state(EARLIER).split()
 
     def _is_needed(self, view: View) -> bool:
         return scope_of(view) != Scope()

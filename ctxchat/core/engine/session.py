@@ -28,7 +28,7 @@ from ctxchat.core.engine import history
 from ctxchat.core.engine.connections import Connections
 from ctxchat.core.engine.message_queue import MessageQueue, Work
 from ctxchat.core.engine.meter import Meter, StatusLine
-from ctxchat.core.engine.recaller import Recaller
+from ctxchat.core.engine.recaller import EARLIER, Recaller
 from ctxchat.core.engine.reply import recover_reply
 from ctxchat.core.engine.tool_runner import ToolRunner
 from ctxchat.core.engine.turn import TurnRunner
@@ -47,6 +47,7 @@ from ctxchat.core.tools.mcp.server import McpServers
 from ctxchat.core.user_input import UserInput
 
 NO_SUMMARY = "There is no summary yet. /compress writes one."
+LEFT = "The session was left before it finished."  # why its compression was cancelled
 _BUDGET = "budget"  # a key of the side state
 _MOMENT = 0.02  # seconds
 
@@ -143,6 +144,7 @@ class Session:
         return self.stored.id
 
     def busy_with(self) -> Tasks:
+        """The turns and compressions that are running; false if there are none."""
         return self._tasks
 
     async def begin(self) -> None:
@@ -166,7 +168,10 @@ class Session:
             self._journal.set_state("named", "yes")
 
     async def close(self, why: str) -> bool:
-        """Whether the draft and the rest of the side state could be saved."""
+        """`why` is given as the reason if a compression is cut short.
+
+        Returns whether the draft and the rest of the side state could be saved.
+        """
         self._compressor.pause()
         await self._queue.stop()
         await self._compressor.cancel(why)
@@ -188,16 +193,19 @@ class Session:
         """Like `send`, but a turn that is using tools takes the message at its next step."""
         steer = partial(self._when_ready, partial(self._turns.steer, given))
         self.enqueue(given, partial(self._turns.send, given), steer)
-        self._tools.withdraw_questions()
+        if self._queue.has_steering:
+            self._tools.withdraw_questions()
 
     def run_shell(self, given: UserInput, command: str) -> None:
         self.enqueue(given, partial(self._turns.run_shell, command))
 
-    def enqueue(self, given: UserInput, work: Work, steer: Work | None = None) -> None:
+    def enqueue(
+        self, given: UserInput, work: Work, steer: Work | None = None, *, rewinds: bool = False
+    ) -> None:
         """Runs the work after what is queued. If it cannot run, `given` returns to the composer."""
         if not self._interactive and given.text == self.draft.text:
             self._queue.set_draft(UserInput())  # A composer would have emptied itself.
-        self._queue.add(given, partial(self._when_ready, work), steer)
+        self._queue.add(given, partial(self._when_ready, work), steer, rewinds=rewinds)
 
     async def _when_ready(self, work: Work) -> None:
         if self._connections.current:
@@ -295,7 +303,7 @@ class Session:
     async def write_handoff(self) -> str:
         self.check_not_empty()
         self._queue.release()
-        await self._compressor.cancel("The session was left before it finished.")
+        await self._compressor.cancel(LEFT)
         return with_references_to(self.id, await self._compressor.write_handoff())
 
     async def inherit(self, old: Session) -> None:
@@ -303,6 +311,12 @@ class Session:
         self._recaller.reach(old._recaller)
         if changes := history.lasting_changes(old._journal.view):
             await self._journal.append(*changes)
+
+    def copy_state(self, original: Session) -> None:
+        """Gives a fork the original's budget, and the earlier sessions that its recall reaches."""
+        for key in (_BUDGET, EARLIER):
+            self._journal.set_state(key, original._journal.state(key))
+        self._changes.notify()
 
     async def download_recall_model(self) -> None:
         await self._recaller.download()
@@ -373,7 +387,7 @@ class Session:
         await self._journal.append(change)
 
     async def tools_ready(self) -> None:
-        """A script gets one chance, so it waits for the MCP servers. The app does not."""
+        """With -p there is no later turn, so it waits for the MCP servers. The app does not."""
         if not self._interactive:
             await self._servers.ready()
 

@@ -49,16 +49,16 @@ from ctxchat.core.tools.contract import SteeredError
 from ctxchat.core.user_input import UserInput
 from ctxchat.core.web.pages import mentioned_pages
 
-_REFUSALS_LEARNED_FROM = 6
+_REFUSALS_LEARNED_FROM = 6  # for one request; each teaches a limit, so the next try differs
 _COUNTED_AT_ONCE = 1 << 17  # characters
 
 
 class _StepsUsedUpError(CtxchatError):
-    pass
+    """The user did not let the turn go on past `tools.max_steps`."""
 
 
 class TurnRunner:
-    """Runs a session's turns. Its queue sees to it that they come one at a time."""
+    """Runs a session's turns. The `MessageQueue` starts them, one at a time."""
 
     def __init__(
         self,
@@ -85,8 +85,13 @@ class TurnRunner:
         return self._live
 
     async def send(self, given: UserInput, *, replacing: int = 0) -> None:
+        """`replacing` numbers an earlier message, which this one takes the place of."""
         async with self._turn():
-            await self._ask(await self._message_from(given), replacing)
+            message = await self._message_from(given)
+            files_changed = replacing and await self._make_way_for(message, replacing)
+            if files_changed and message.attachments:
+                message = await self._message_from(given)
+            await self._ask(message)
 
     async def steer(self, given: UserInput) -> None:
         """Adds a message to the running turn. The queue calls this between two steps."""
@@ -94,7 +99,9 @@ class TurnRunner:
 
     async def send_again(self, message: e.UserMessage) -> None:
         async with self._turn():
-            await self._ask(replace(message, seq=UNSENT, at=0), replacing=message.seq)
+            again = replace(message, seq=UNSENT, at=0)
+            await self._make_way_for(again, message.seq)
+            await self._ask(again)
 
     async def run_shell(self, command: str) -> None:
         async with self._turn():
@@ -128,21 +135,18 @@ class TurnRunner:
             self._events.notice(notice, "warning")
         return message
 
-    async def _ask(self, message: e.UserMessage, replacing: int) -> None:
-        logged = await self._admit(message, replacing)
+    async def _ask(self, message: e.UserMessage) -> None:
+        logged = await self._admit(message)
         try:
             await self._answer()
         except DoesNotFitError:
-            # The real window proved smaller, and the model never saw the message.
-            if self._journal.view.read_up_to < logged.seq:
-                await self._rewind_to(logged.seq, message)
+            if not self._queue.holds_unlogged:
+                await self._take_back_unread(logged.seq)
             raise
 
-    async def _admit(self, message: e.UserMessage, replacing: int = 0) -> e.UserMessage:
+    async def _admit(self, message: e.UserMessage) -> e.UserMessage:
         """The message is logged only once it fits. Until then it belongs to the queue."""
         await self._refuse_if_too_large(message)
-        if replacing:
-            await self._rewind_to(replacing, message)
         message = await self._undo.with_note(message)
         await self._drop_what_was_refused()
         self._compressor.resume()
@@ -237,9 +241,20 @@ class TurnRunner:
         if not alone.fits:
             raise DoesNotFitError(why_it_can_never_fit(alone.budget(), alone.count.at_most))
 
-    async def _rewind_to(self, seq: int, unsent: e.UserMessage) -> None:
-        await self._undo.rewind(seq)
-        self._queue.hold(unsent.input)
+    async def _make_way_for(self, message: e.UserMessage, replacing: int) -> bool:
+        """Goes back to before the message that is replaced. True if files were undone too."""
+        await self._refuse_if_too_large(message)
+        files_changed = await self._undo.rewind(replacing)
+        self._queue.hold(message.input)
+        return files_changed
+
+    async def _take_back_unread(self, turn_start: int) -> None:
+        """The real window proved smaller, so what the model never saw returns to the composer."""
+        since = max(turn_start, self._journal.view.read_up_to)
+        logged = await in_thread(self._journal.stored.entries, since=since, kinds=(e.UserMessage,))
+        if unread := [entry for entry in logged if isinstance(entry, e.UserMessage)]:
+            await self._undo.rewind(unread[0].seq)
+            self._queue.hold(UserInput.joined([message.input for message in unread]))
 
     async def _drop_what_was_refused(self) -> None:
         """A provider refuses again for as long as the request holds what it refused.

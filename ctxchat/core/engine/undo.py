@@ -17,6 +17,7 @@ from ctxchat.core.context.compression.compressor import Compressor
 from ctxchat.core.context.journal import Journal
 from ctxchat.core.context.view import rewinds_in_force
 from ctxchat.core.engine.changes import ChangeLog, net_changes
+from ctxchat.core.engine.history import NOTE
 from ctxchat.core.engine.tool_runner import ToolRunner
 from ctxchat.core.errors import CtxchatError, StorageError, UsageError
 from ctxchat.core.event_queue import EventQueue
@@ -31,12 +32,13 @@ from ctxchat.core.tools.arguments import path_of
 from ctxchat.core.tools.contract import SteeredError
 
 _UNDER_WAY = "undo under way"  # a key of the side state
-_NOTE = "a note from ctxchat"  # the name of the attachment that tells the model what stayed changed
 _NO_COPY = "this session has no copy to restore"
 _NOT_THE_SHELL = "What shell commands and MCP tools did is not undone."
 
 
 class _UnderWay(Value, frozen=True):
+    """Saved while files are being restored, so that the next start can report a kill."""
+
     command: str
     seq: int  # the newest entry when it began
     paths: list[str]
@@ -67,25 +69,26 @@ class Undo:
 
         await uninterrupted(self._reverse(undone.restored, entry, "/redo"))
 
-    async def rewind(self, seq: int) -> None:
-        """Goes back to before a message that is sent anew, and offers to take the files along."""
+    async def rewind(self, seq: int) -> bool:
+        """Goes back to before a message, and asks whether to undo the files too. True if so."""
         files = await in_thread(self._standing, seq)
         if files and await self._is_wanted(files):
             await self._undo_from(seq, files, "/undo")
             self._events.notice(_NOT_THE_SHELL)
-        else:
-            await self._rewrite(e.Rewound(seq, kept=tuple(file[-1].name for file in files)))
+            return True
+        await self._rewrite(e.Rewound(seq, kept=tuple(file[-1].name for file in files)))
+        return False
 
     async def with_note(self, message: e.UserMessage) -> e.UserMessage:
         """The message, telling the model of any files that an abandoned branch left changed."""
-        attachments = [attached for attached in message.attachments if attached.name != _NOTE]
+        attachments = [attached for attached in message.attachments if attached.name != NOTE]
         if self._journal.view.hidden and (names := await in_thread(self._left_changed)):
             text = (
                 "The user went back in this conversation. In the part that is no longer shown you "
                 f"changed these files, and they stayed changed: {listed(names, 50)}. "
                 "Read them again before you rely on them."
             )
-            attachments.insert(0, e.Attachment(_NOTE, text))
+            attachments.insert(0, e.Attachment(NOTE, text))
         return replace(message, attachments=tuple(attachments))
 
     async def recover(self) -> None:
@@ -113,7 +116,8 @@ class Undo:
         return False
 
     async def _undo_from(self, target: int, files: list[list[e.FileChange]], command: str) -> None:
-        # To go back past another's change, between two of the model's, would erase it.
+        # If someone else changed a file between two of the model's changes, undoing both would
+        # erase that work, so only the later ones are undone.
         partly = [file[-1].name for file in files if len(file) > 1]
 
         def entry(restored: tuple[e.FileChange, ...], left: Iterable[str]) -> e.Rewound:
@@ -214,8 +218,12 @@ class Undo:
         before = self._journal.last_seq + 1
         while page := self._journal.stored.before(before, 50):
             for entry in reversed(page):
-                said = isinstance(entry, e.UserMessage) and entry.text and steering >= entry.steers
-                if said and not _is_within(entry.seq, rewinds):
+                if (
+                    isinstance(entry, e.UserMessage)
+                    and entry.text
+                    and (steering or not entry.steers)
+                    and not _is_within(entry.seq, rewinds)
+                ):
                     return entry.seq
             before = min([page[0].seq, *(r.target for r in rewinds if r.seq >= page[0].seq)])
         return 0
