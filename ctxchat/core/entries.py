@@ -13,6 +13,8 @@ ResultStatus = Literal["ok", "error", "denied", "cancelled"]
 
 
 class Logged(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    """The base of every entry. A subclass's tag is the kind under which it is stored."""
+
     seq: int = 0  # the place in the session, from 1; users know it as the message's number
     at: float = 0.0  # Unix time; 0 for an imported message that had none
 
@@ -53,6 +55,8 @@ class FileChange(Value, frozen=True):
 
 
 class Attachment(Value, frozen=True):
+    """A file, a page or a command's output that goes with a user's message."""
+
     name: str  # the path as typed, or "$ command"
     text: str = ""  # what the model sees: all of it, or head, tail and reference
     image: Image | None = None
@@ -62,6 +66,8 @@ class Attachment(Value, frozen=True):
 
 
 class UserMessage(Logged, frozen=True, tag="user"):
+    """What the user sent."""
+
     text: str  # empty when it only carries the output of a `!command`
     attachments: tuple[Attachment, ...] = ()
     spans: tuple[Span, ...] = ()  # the origins of `text`; none if it was imported or is of format 1
@@ -73,6 +79,8 @@ class UserMessage(Logged, frozen=True, tag="user"):
 
 
 class AssistantMessage(Logged, frozen=True, tag="assistant"):
+    """One reply of the model's, whole or cut short."""
+
     text: str
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -86,6 +94,8 @@ class AssistantMessage(Logged, frozen=True, tag="assistant"):
 
 
 class ToolResult(Logged, frozen=True, tag="tool_result"):
+    """The answer to one call of the reply before it."""
+
     call: ToolCall
     text: str  # what the model sees: all of it, or head, tail and reference
     status: ResultStatus = "ok"
@@ -96,6 +106,8 @@ class ToolResult(Logged, frozen=True, tag="tool_result"):
 
 
 class Passage(Value, frozen=True):
+    """A piece of an out-of-view message, which recall or a summary puts back in the request."""
+
     seq: int
     at: float
     speaker: str  # "user", "assistant", or a tool's or attachment's name
@@ -143,6 +155,8 @@ class Digest(Value, frozen=True):
 
 
 class Compression(Logged, frozen=True, tag="compression"):
+    """How one compression ended, and what it changed in the view. The sizes are tokens."""
+
     state: Outcome
     before: int
     after: int
@@ -168,19 +182,27 @@ class Undone(Logged, frozen=True, tag="undone"):
 
 
 class SummaryEdited(Logged, frozen=True, tag="summary_edited"):
+    """The user's own text in place of the summary."""
+
     text: str
 
 
 class Pinned(Logged, frozen=True, tag="pinned"):
+    """Text that stays verbatim in every request until it is unpinned."""
+
     text: str
     source: int = 0  # the message it copies; 0 for a note
 
 
 class Unpinned(Logged, frozen=True, tag="unpinned"):
+    """Removes the `Pinned` entry that `target` numbers."""
+
     target: int
 
 
 class Dropped(Logged, frozen=True, tag="dropped"):
+    """Takes messages out of the view and out of recall's reach. They stay in the log."""
+
     targets: tuple[int, ...]
 
 
@@ -194,14 +216,20 @@ class Rewound(Logged, frozen=True, tag="rewound"):
 
 
 class PlanUpdated(Logged, frozen=True, tag="plan"):
+    """The model's checklist, in place of any earlier one."""
+
     plan: str
 
 
 class SystemPromptSet(Logged, frozen=True, tag="system"):
+    """The session's system prompt from here on. An empty one goes back to the default."""
+
     text: str
 
 
 class ToolsChanged(Logged, frozen=True, tag="tools"):
+    """The whole state of the session's tools from here on."""
+
     off: tuple[str, ...] = ()  # tools and servers that the user switched off
     loaded: tuple[str, ...] = ()  # deferred tools that the model asked for
 

@@ -13,6 +13,7 @@ from ctxchat.core.context import segments
 from ctxchat.core.context.view import View
 from ctxchat.core.engine import undo
 from ctxchat.core.engine.tool_runner import ToolRunner
+from ctxchat.core.entries import Dropped
 from ctxchat.core.user_input import InputPart
 from tests.simulation.world import World
 
@@ -83,5 +84,8 @@ def test_it_notices_an_undo_that_leaves_the_files(monkeypatch):
 
 
 def test_it_notices_a_drop_that_does_nothing(monkeypatch):
-    monkeypatch.setattr(View, "_without", lambda view, _: view)
+    then = View.then
+    monkeypatch.setattr(
+        View, "then", lambda view, entry: view if isinstance(entry, Dropped) else then(view, entry)
+    )
     assert "dropped text" in failure_of_the_simulation()

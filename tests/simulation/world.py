@@ -211,7 +211,8 @@ class World(RuleBasedStateMachine):
         assert not refusals, f"refused: {refusals}, after {self.talk.of(events.Budget)[-2:]}"
 
     def every_chat_request_has_the_system_prompt(self):
-        assert all(SYSTEM in seen.messages[0].text for seen in self.last_chat)
+        for seen in self.last_chat:
+            assert SYSTEM in seen.messages[0].text, f"{SYSTEM} is not sent"
 
     def no_incomplete_reply_is_reported_as_done(self):
         stop = "done"

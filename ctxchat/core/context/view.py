@@ -17,10 +17,10 @@ class View(Value, frozen=True):
     messages: tuple[e.MessageEntry, ...] = ()  # in the order in which they are sent
     digest: e.Digest | None = None
     kept: tuple[e.UserMessage, ...] = ()  # large messages from before the cut, which stay whole
-    cleared: frozenset[int] = frozenset()
+    cleared: frozenset[int] = frozenset()  # their bulk is sent as a reference for `recall`
     hidden: frozenset[int] = frozenset()  # dropped, or on an old branch
     recall_from: int = 0  # passages recalled before this are gone
-    narrowed: bool = False
+    narrowed: bool = False  # to make room, only the `recall` tool is offered
     pins: tuple[e.Pinned, ...] = ()
     plan: str = ""
     # The model reads later plans in its own calls, so this copy changes only when the prefix does.
@@ -32,6 +32,7 @@ class View(Value, frozen=True):
 
     @property
     def cut(self) -> int:
+        """The digest stands in for every message before this one."""
         return self.digest.cut if self.digest else 0
 
     @property
@@ -41,16 +42,18 @@ class View(Value, frozen=True):
         return next(asked, None)
 
     @property
+    def newest_reply(self) -> e.AssistantMessage | None:
+        return next((m for m in reversed(self.messages) if isinstance(m, e.AssistantMessage)), None)
+
+    @property
     def read_up_to(self) -> int:
         """The model has seen every entry before its newest reply."""
-        replies = (m for m in reversed(self.messages) if isinstance(m, e.AssistantMessage))
-        return next((reply.seq for reply in replies), 0)
+        return reply.seq if (reply := self.newest_reply) else 0
 
     @property
     def ends_refused(self) -> bool:
         """Whether the provider refused the newest reply."""
-        replies = (m for m in reversed(self.messages) if isinstance(m, e.AssistantMessage))
-        return next((reply.stop == "refused" for reply in replies), False)
+        return (reply := self.newest_reply) is not None and reply.stop == "refused"
 
     def then(self, entry: e.Entry) -> "View":
         match entry:
@@ -76,7 +79,7 @@ class View(Value, frozen=True):
                 return replace(self, system=entry.text)
             case e.ToolsChanged():
                 return replace(self, tools=entry)
-            case e.Undone() | e.Note():
+            case e.Undone() | e.Note():  # For an undo, the journal loads the view afresh.
                 return self
             case _:
                 assert_never(entry)
@@ -178,7 +181,7 @@ def rewinds_in_force(session: StoredSession) -> list[e.Rewound]:
 
 
 def _in_force(changes: list[e.Entry]) -> list[e.Entry]:
-    """Without what was undone, and what belongs to an old branch."""
+    """The changes, less those that were undone and the summaries and plans of old branches."""
     kept: list[e.Entry] = []
     of_the_branch = e.Compression | e.SummaryEdited | e.PlanUpdated
     redone = {c.target for c in changes if isinstance(c, e.Undone) and c.redo}
@@ -193,7 +196,7 @@ def _in_force(changes: list[e.Entry]) -> list[e.Entry]:
 
 
 def _without_undone(changes: list[e.Entry], target: int) -> list[e.Entry]:
-    """Edits of a summary go with it."""
+    """The changes less the target, and if that wrote a summary, less the edits of it."""
     summary = any(c.seq == target and isinstance(c, e.Compression) and c.digest for c in changes)
     edits = {c.seq for c in changes if summary and isinstance(c, e.SummaryEdited)}
     return [c for c in changes if c.seq < target or (c.seq > target and c.seq not in edits)]
@@ -215,6 +218,7 @@ def first_seq(exchange: Sequence[e.MessageEntry]) -> int:
 
 
 def pair_up(exchange: Sequence[e.MessageEntry]) -> list[tuple[ToolCall, e.ToolResult | None]]:
+    """Each call of the exchange's reply, with its result if there is one."""
     reply = exchange[0]
     results = [entry for entry in exchange if isinstance(entry, e.ToolResult)]
     pairs = []
