@@ -104,6 +104,8 @@ class _TextWriter:
                 self._tell_narration()
             case TurnEnded():
                 self._write_answer()
+            case events.Reported(language="diff") if not self._streaming:
+                print(event.text, flush=True)  # With symbols in it, a patch would not apply.
             case events.Reported():
                 self._out(event.text)
                 self._end_line()

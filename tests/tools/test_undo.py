@@ -2,9 +2,11 @@
 
 import asyncio
 import errno
+import os
 import random
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -415,3 +417,15 @@ async def test_a_write_that_was_logged_without_versions_is_named(talk):
     )
     await talk.say("/undo")
     assert "no copy to restore: a.txt" in talk.notices and talk.chat.exit_status == 1
+
+
+async def test_a_redirected_diff_keeps_every_character(talk):
+    await turn(talk, write("c.txt", line := "page\x0cbreak \u2067isolated\u2069\n"))
+    session = talk.chat.stored.id
+    await talk.say("/session new")
+    command = [sys.executable, "-m", "ctxchat", "--base-url", talk.mock.url, "-m", "mock"]
+    home = os.environ | {"CTXCHAT_HOME": str(talk.root / "data")}
+    printed = await asyncio.to_thread(
+        subprocess.check_output, [*command, "-r", session, "-p", "/diff"], env=home, input=b""
+    )
+    assert printed.decode().endswith(f"+{line}")

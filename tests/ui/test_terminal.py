@@ -223,3 +223,15 @@ def test_the_first_frame_loads_nothing_heavy(folder):
         terminal.shows("loaded [")
         terminal.shows("Ask anything")
         assert "loaded []." in terminal.text()
+
+
+def test_no_session_leaves_no_pasted_picture_behind(launch, tmp_path):
+    clipboard = "from PIL import Image, ImageGrab; ImageGrab.grabclipboard = "
+    clipboard += "lambda: Image.new('RGB', (9, 9))"
+    program = [sys.executable, "-c", f"{clipboard}; from ctxchat.cli import main; main()"]
+    terminal = launch("--no-session", program=program, TMPDIR=str(tmp_path))
+    terminal.type("\x16")
+    terminal.shows("pasted-1.png")
+    terminal.type("\x11")
+    assert terminal.exit_status() == 0
+    assert not list(tmp_path.glob("ctxchat-*"))
