@@ -37,7 +37,7 @@ def what_takes_the_space(budget: Budget) -> str:
 
 
 def budget_in_words(budget: Budget, plain: int) -> str:
-    """`plain` is the budget before any raise."""
+    """What `/budget` prints. `plain` is the budget before large messages raised it."""
     raised = f", raised from {plain:,} for what stays whole" if budget.budget > plain else ""
     whole = "all" if budget.budget == budget.room else "out"
     return (

@@ -42,7 +42,7 @@ class Keys:
         return Redactor.of_environment(self._names)
 
     def environment(self) -> dict[str, str]:
-        """The environment without them, under whatever name."""
+        """The environment for a child process, without any variable that holds a key."""
         hide = self.redactor.hide
         return {
             name: value

@@ -74,7 +74,7 @@ def _ancestor(name: str, depth: int) -> str:
 
 
 class _Search:
-    """One search, with the names of the files that it could not do justice to."""
+    """One search. It notes the files that it withheld, and those that were not Unicode."""
 
     def __init__(self, scan: Scan, redactor: Redactor) -> None:
         self._scan = scan

@@ -82,7 +82,7 @@ class Summariser:
 
     @property
     def _key_tokens(self) -> int:
-        """For the numbers of the user's messages. It is 0 where the model is not to name any."""
+        """The room for the numbered list of the user's messages; 0 if too little to send one."""
         tokens = min(int(self._client.model.limits.room * _KEY_SHARE), _MOST_KEY_TOKENS)
         return tokens if tokens >= _LEAST_KEY_TOKENS else 0
 
@@ -117,7 +117,7 @@ class Summariser:
     async def _added(
         self, job: Job, so_far: Written, text: str, about: Sequence[e.MessageEntry]
     ) -> Written:
-        """`text` is the model's answer about those messages."""
+        """The summary so far, extended by `text`, which the model wrote about those messages."""
         answer = summary.read_answer(text, so_far.summary)
         seqs = [message.seq for message in about] or [job.view.cut]
         own = {message.seq for message in about if isinstance(message, e.UserMessage)}
@@ -190,7 +190,7 @@ class Summariser:
     # Sections that outgrow their share
 
     async def _within_share(self, written: Written, job: Job) -> Written:
-        """The new section is good whatever becomes of the merge, so its failure is not raised."""
+        """Merges the oldest sections if they pass their share. A failed merge is not raised."""
         sections = written.summary.sections
         sizes = await in_thread(lambda: [self._client.cost(s.markdown) for s in sections])
         start, end = _oldest(sizes, job.share)
@@ -253,7 +253,7 @@ class Summariser:
         raise ProviderError("The reply ended early.")
 
     async def _bounded(self, text: str) -> str:
-        """Some servers ignore the output cap."""
+        """Refuses a summary far over its output cap, which some servers ignore."""
         most = max(self._client.model.limits.room // 4, self._cap * 3 // 2, 512)
         if (tokens := await in_thread(self._client.cost, text)) > most:
             raise UnusableSummaryError(
@@ -276,7 +276,7 @@ def _oldest(sizes: Sequence[int], share: int) -> tuple[int, int]:
 
 
 def _answered_up_to(view: View) -> int:
-    """A question or a call that is still open would draw an answer in place of a summary."""
+    """Where the last whole exchange ends. Shown an open one, a model answers it instead."""
     for group in reversed(exchanges(view.messages[-1024:])):
         if isinstance(group[0], e.AssistantMessage) and all(r for _, r in pair_up(group)):
             return group[-1].seq + 1

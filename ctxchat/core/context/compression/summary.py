@@ -76,7 +76,7 @@ def word_limit(cap: int, tokens_replaced: int, share: int) -> int:
 
 
 def instruction(words: int, *, adds: bool, guidance: str, numbered: str | None) -> str:
-    """With `adds`, the earlier summary stays.
+    """The request for a summary. With `adds`, it asks only for a section to add to the last.
 
     `numbered` gives the numbers of the user's messages, unless the text above shows them. With
     None, the model is not asked to name any.

@@ -27,7 +27,7 @@ _LEAST_SYNONYM = 0.25  # if no passage has this cosine with a term, it counts fo
 
 
 class Matches:
-    """One question laid over one session."""
+    """How well each passage of a session matches one question, by words and by meaning."""
 
     def __init__(
         self, index: Index, outline: Outline, asked: Sequence[Term], hidden: Collection[int]
@@ -73,7 +73,7 @@ class Matches:
         self.present[words] = np.maximum(self.holds[words], _SYNONYM * close**2)
 
     def close_pairs(self, index: Index) -> Floats:
-        """Every passage of a log may hold all the terms. These hold two within a few words."""
+        """A weight for each passage in which two of the rarest terms stand close together."""
         rows = [n for n in np.argsort(-self.weights) if self.holds[n].any()]
         weights = np.zeros(len(self.outline.ids), np.float32)
         for one, other in combinations(rows[:3], 2):
@@ -102,7 +102,10 @@ def nearby(rows: Floats) -> Floats:
 
 
 def _followed(found: dict[Term, Ints]) -> list[Term]:
-    """A pair of characters that occurs nowhere, and overlaps one that does, is no word."""
+    """The rarest terms, which are the ones that the search goes by.
+
+    A pair of characters that occurs nowhere, and overlaps one that does, is left out as no word.
+    """
     pairs = [term.text for term, ids in found.items() if term.is_pair and len(ids)]
     starts, ends = {pair[0] for pair in pairs}, {pair[1] for pair in pairs}
     terms = [
@@ -115,7 +118,7 @@ def _followed(found: dict[Term, Ints]) -> list[Term]:
 
 
 def _without_bridges(terms: list[Term], weights: list[float]) -> list[float]:
-    """The pair between two words is rarer than either, and says no more than they do."""
+    """Caps the weight of a pair of characters that spans two words, which is rare by chance."""
     capped = list(weights)
     for n in range(1, len(terms) - 1):
         before, term, after = terms[n - 1 : n + 2]

@@ -88,7 +88,7 @@ class Term(Value, frozen=True):
 
     @property
     def spellings(self) -> list[str]:
-        """Its text, and a word such as "timeout" as two."""
+        """The forms to search for: "timeout" is also looked up as "time out"."""
         return list(dict.fromkeys([self.text, _PARTICLE.sub(r" \1", self.text)]))
 
     @property
