@@ -113,6 +113,24 @@ def test_no_pattern_is_offered_that_could_run_anything(command):
     assert target.suggestion == command and target.matches(command)
 
 
+@pytest.mark.parametrize(
+    ("command", "asks"),
+    [
+        *((f"cat {word}", True) for word in (".e*", ".en?", ".[[:alpha:]]nv", "*/*", "notes")),
+        ("cd web && cat site.*", True),
+        ("cat */*/*/*/*", True),
+        *((f"cat {word}", False) for word in ("*.md", "web/*.md", "site.*", "'.e*'")),
+    ],
+)
+async def test_a_wildcard_or_a_link_that_leads_to_a_secret_asks(folder, command, asks):
+    (folder / "web").mkdir()
+    for name in (".env", "a.md", "web/site.key", "web/site.md"):
+        (folder / name).write_text("text")
+    (folder / "notes").symlink_to(".env")
+    bench = Workbench(folder, allow=("shell(cat *)", "shell(cd web)"))
+    assert ((await bench.call("shell", command=command)).status == "denied") == asks
+
+
 async def test_a_grant_for_the_session_covers_what_the_prompt_showed(folder):
     bench = Workbench(folder, allow=("shell(true)",))
     bench.decision = SESSION

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxchat.core.files.places import has_secret_name
+from ctxchat.core.files.places import has_secret_name, is_settings_file
 from ctxchat.core.tools.bash import plain_commands
 from ctxchat.core.tools.patterns import Target, Word
 
@@ -80,19 +80,28 @@ _RISKY_OPTIONS = {
     "printf": r"-v.*",
     "test": r"-v",
 }
-_HIDDEN_GLOB = re.compile(r"(?:^|/)\.[^/]*[*?\[]")
-_WILDCARD = re.compile(r"[*?\[]")
-_DEEPEST_GLOB = 3  # folders with a wildcard; to expand more could take long
-_MOST_EXPANDED = 10_000  # names
 _SUBCOMMAND = re.compile(r"[a-z][a-z0-9:_-]*")
+# Past these, finding out what a word stands for would take too long, so it asks.
+_MOST_MATCHES, _MOST_WILD_LEVELS, _MOST_FOLDERS = 5_000, 3, 16
+# Most secrets have hidden names, so a wildcard for those asks in whatever folder it is used.
+_HIDDEN_GLOB = re.compile(r"(?:^|/)\.[^/]*[*?\[]")
 
 
 def targets_of(line: str, folder: Path) -> tuple[Target, ...]:
-    """One for each command in the line. There are none if no pattern may allow the line."""
-    return tuple(_target(_with_risks(words, folder)) for words in plain_commands(line))
+    """One for each command in the line, or none if no pattern may allow the line. Blocking."""
+    # A `cd` may fail or end with its subshell, so a later command could run in any of these.
+    folders, targets = {str(folder)}, []
+    for words in plain_commands(line):
+        targets.append(_target(_with_risks(words, folders)))
+        if words[0].text in ("cd", "pushd"):
+            where = words[-1] if words[1:] else Word("~", expands=True)
+            folders |= set(_paths(where, folders) or ())
+            if len(folders) > _MOST_FOLDERS:
+                return ()
+    return tuple(targets)
 
 
-def _with_risks(words: Sequence[Word], folder: Path) -> tuple[Word, ...]:
+def _with_risks(words: Sequence[Word], folders: set[str]) -> tuple[Word, ...]:
     # The program may be any of the words, as it is in `uv run pytest`.
     programs = _RISKY_OPTIONS.keys() & {_program(word.text) for word in words}
     options = re.compile("|".join(_RISKY_OPTIONS[name] for name in sorted(programs)), re.DOTALL)
@@ -101,20 +110,37 @@ def _with_risks(words: Sequence[Word], folder: Path) -> tuple[Word, ...]:
         could_be_any_option = word.expands and word.text[0] in "-*?["
         if programs and (could_be_any_option or options.fullmatch(word.text)):
             return True
-        if word.expands and _may_expand_to_a_secret(word.text, folder):
+        if has_secret_name(re.split("[=:]", word.text)[-1].rstrip("*")):
             return True
-        return has_secret_name(re.split("[=:]", word.text)[-1].rstrip("*"))
+        if word.expands and _HIDDEN_GLOB.search(word.text):
+            return True
+        paths = _paths(word, folders)
+        return paths is None or any(map(_leads_to_a_secret, paths))
 
     return tuple(replace(word, risky=is_risky(word)) for word in words)
 
 
-def _may_expand_to_a_secret(word: str, folder: Path) -> bool:
-    """Most secrets have hidden names, so a glob for those counts wherever a `cd` may have led."""
-    depth = sum(bool(_WILDCARD.search(part)) for part in word.split("/"))
-    if depth > _DEEPEST_GLOB or _HIDDEN_GLOB.search(word):
-        return True
-    names = glob.iglob(os.path.expanduser(word), root_dir=folder)  # noqa: PTH111, PTH207
-    return any(map(has_secret_name, islice(names, _MOST_EXPANDED)))
+def _paths(word: Word, folders: set[str]) -> list[str] | None:
+    """All that the word may name from those folders, or None if that is too much to look at."""
+    if word.expands:
+        # Bash has forms in brackets that Python lacks, and a `*` covers them all.
+        pattern = re.sub(r"\[[^/]*\]", "*", os.path.expanduser(word.text))  # noqa: PTH111
+    else:
+        pattern = glob.escape(word.text)
+    if word.expands and sum(map(glob.has_magic, pattern.split("/"))) > _MOST_WILD_LEVELS:
+        return None
+    found = (
+        os.path.join(folder, name)  # noqa: PTH118
+        for folder in folders
+        for name in glob.iglob(pattern, root_dir=folder)  # noqa: PTH207 (Path's finds dotfiles)
+    )
+    paths = list(islice(found, _MOST_MATCHES + 1))
+    return paths if len(paths) <= _MOST_MATCHES else None
+
+
+def _leads_to_a_secret(path: str) -> bool:
+    real = os.path.realpath(path)
+    return has_secret_name(path) or has_secret_name(real) or is_settings_file(real)
 
 
 def _target(words: tuple[Word, ...]) -> Target:
