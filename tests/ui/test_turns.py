@@ -1,9 +1,11 @@
 """What the screen shows while a turn or a compression runs, and what Esc does to each."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from ctxchat.ui.widgets import activity
 from tests.support.mock import Answer
 
 WORDS = "The service keeps its state in a small table and answers quickly. "
@@ -67,6 +69,21 @@ async def test_a_queued_message_shows_and_can_be_taken_back(start, mock):
         hold.set()
         await user.chat.idle()
         assert [r.messages[-1].text for r in mock.requests] == ["first", "second [/] edited"]
+
+
+async def test_the_clock_times_what_is_going_on_and_a_long_turn(start, mock, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(activity, "time", clock)
+    hold = threading.Event()
+    mock.script = lambda seen: Answer(calls=[("shell", {"command": "true"})], hold=hold)
+    async with start() as user:
+        await user.send("Run it")
+        await user.until(lambda: mock.requests)
+        await user.sees("Waiting for the model 0s")
+        clock.monotonic = lambda: 75
+        hold.set()
+        await user.sees("Waiting for your answer 0s · turn 1m 15s")
+        await user.press("escape")
 
 
 async def test_the_meter_moves_with_the_draft_without_a_layout_pass(start, monkeypatch):

@@ -12,6 +12,7 @@ from ctxchat.ui.widgets.lines import RULE, Lines, Row, fit, spread, width_of
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 TICK = 0.125
 PROGRESS_CELLS = 12
+LONG_TURN = 10  # seconds before the present phase, from which the whole turn is timed as well
 WAITING = "Waiting for the model"
 UNSENT = "Waiting to send"
 
@@ -27,7 +28,7 @@ class Activity(Lines):
         self._spinning = True
         self._calls: set[str] = set()  # the ids of tool calls
         self.opening = False  # the turn has yet to send or run anything
-        self._turn_began = 0.0
+        self._turn_began = self._phase_began = 0.0
         self._work = Working("")
         self._retry: Retrying | None = None
         self._retry_due = 0.0
@@ -68,6 +69,8 @@ class Activity(Lines):
     def show_phase(self, phase: str, *, spinning: bool = True) -> None:
         """Text that streams in shows life by itself, and spares the spinner's repaints."""
         self.opening = False
+        if phase != self._phase:
+            self._phase_began = time.monotonic()
         if phase != self._phase or self._retry or self._work.label:
             self._phase, self._spinning = phase, spinning
             self._retry, self._work = None, Working("")
@@ -128,7 +131,10 @@ class Activity(Lines):
         if self._phase:
             # Only a compression holds a request back for long enough to be worth a word.
             phase = WAITING if self._phase == UNSENT and not self._step else self._phase
-            return [(fit(phase, space), ""), (f" {_clock(now - self._turn_began)}", "muted")]
+            clock = f" {_clock(now - self._phase_began)}"
+            if self._phase_began - self._turn_began >= LONG_TURN and not self._step:
+                clock += f" · turn {_clock(now - self._turn_began)}"
+            return [(fit(phase, space), ""), (clock, "muted")]
         return []
 
 
