@@ -77,6 +77,8 @@ def _headless(
 
     if args.resume == flags.PICK:
         raise UsageError("Without the app, --resume needs an id. ctxchat sessions lists them.")
+    if args.resume and not args.text and len(args.resume.split()) > 1:
+        raise UsageError("--resume takes a session's id, before any text. -c takes the latest.")
     given = piped.with_input(args.text, tell)
     if options.schema is not None and kind_of(given) == "message":
         from ctxchat.core import reply_schema

@@ -19,7 +19,7 @@ def describe(entry: e.Change | e.Recalled | e.Note) -> str:
         case e.Recalled():
             return f"recalled {counted(len(entry.passages), 'passage')}"
         case e.Undone(redo=True):
-            return f"Brought back what #{entry.target} undid.{_files(entry.restored)}"
+            return f"Brought back what was undone.{_files(entry.restored)}"
         case e.Undone():
             return f"Undid #{entry.target}"
         case e.SummaryEdited():

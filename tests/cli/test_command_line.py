@@ -32,6 +32,26 @@ def run(mock, *arguments, stdin=b""):
     return subprocess.run(command(mock, *arguments), input=stdin, timeout=100, **PIPES)
 
 
+def test_a_refused_command_leaves_no_session_in_the_way_of_continue(mock):
+    run(mock, "Where is the heron?")
+    assert run(mock, "/undo").returncode == 2
+    assert run(mock, "-c", "/undo").returncode == 0
+
+
+def test_a_session_is_named_after_what_was_typed(mock, capsys):
+    run(mock, "Review this", stdin=b"diff --git a/x b/x")
+    cli.main(["sessions"])
+    assert "  Review this  (" in capsys.readouterr().out
+
+
+def test_text_in_place_of_a_session_id_is_pointed_out(mock):
+    assert b"--resume takes a session's id" in run(mock, "-r", "What next?").stderr
+
+
+def test_context_describes_each_tool(mock):
+    assert b"shell: Run a command" in run(mock, "/context").stdout
+
+
 def imported(tmp_path, capsys, text="Where is the heron?"):
     messages = [{"role": "user", "content": text}, {"role": "assistant", "content": "By the weir."}]
     (tmp_path / "chat.json").write_text(json.dumps(messages))

@@ -38,7 +38,8 @@ async def _start_command(engine: "Engine", given: UserInput) -> None:
     command, argument = parse(given)
     work = partial(HANDLERS[command.name], engine, argument)
     if command.waits:
-        engine.session.enqueue(given, work)
+        # A script has no composer, and a draft of its refused command would only be in the way.
+        engine.session.enqueue(given if engine.interactive else UserInput(), work)
     elif command.holds_input:
         await work()
     else:

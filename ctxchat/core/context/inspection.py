@@ -37,6 +37,7 @@ class Row(Value, frozen=True):
     label: str
     tokens: int
     text: str
+    preview: str = ""  # what to show of it in a list, where its start would say nothing
 
 
 class Inspection(Value, frozen=True):
@@ -88,13 +89,14 @@ def as_text(inspection: Inspection) -> str:
 
 def _line(row: Row) -> str:
     number = f"#{row.seq}" if row.seq else ""
-    return f"{row.tokens:>9,}  {number:<6} {one_line(f'{row.label}: {row.text[:200]}', 60)}"
+    start = (row.preview or row.text)[:200]
+    return f"{row.tokens:>9,}  {number:<6} {one_line(f'{row.label}: {start}', 60)}"
 
 
 def _rows(sized: SizedPrompt, weight_cache: WeightCache) -> tuple[Row, ...]:
     prompt = sized.prompt
     rows = [Row(0, "system", "system prompt", 0, prompt.system)]
-    rows += [Row(0, "tools", tool.name, 0, schema_text(tool)) for tool in prompt.tools]
+    rows += [Row(0, "tools", t.name, 0, schema_text(t), t.description) for t in prompt.tools]
     segments = [
         segment for segment in prompt.segments if segment.part != "framing" or segment.seq < UNSENT
     ]

@@ -171,7 +171,7 @@ def as_sentences(costs: Costs) -> str:
 def _total(spend: Spend) -> str:
     if not spend.requests:
         return "Spent: nothing yet"
-    amount = "no known price" if spend.total is None else dollars(spend.total)
+    amount = "an unknown amount" if spend.total is None else dollars(spend.total)
     return f"Spent: {amount} for {counted(spend.requests, 'request')}"
 
 

@@ -160,9 +160,9 @@ class ToolRunner:
         """The model is told the patterns too, as it may manage with those."""
         tool = request.call.name
         flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in request.rules)
-        reason = f"nobody is here to ask; --allow {tool} permits it"
+        reason = f"Nobody is here to ask; --allow {tool} permits it"
         if request.needs_rules:
-            reason = f"nobody is here to ask; only {flags} permits it"
+            reason = f"Nobody is here to ask; only {flags} permits it"
         elif flags:
             reason += f", and so does {flags}"
         if patterns := ", ".join(await in_thread(self.toolbox.grants.patterns_for, tool)):

@@ -67,10 +67,16 @@ def write_state(db: Database, session: int, state: Mapping[str, str]) -> None:
             db.run("DELETE FROM state WHERE session = ? AND key = ?", session, key)
 
 
+def _subject(message: UserMessage) -> str:
+    """What the user typed names a session better than what was pasted, piped or added to it."""
+    typed = "".join(part.text if part.is_typed else " " for part in message.input.parts)
+    return typed.strip() or message.text
+
+
 def _update_listing(db: Database, session: int, entries: list[Entry]) -> None:
     messages = [entry for entry in entries if isinstance(entry, UserMessage | AssistantMessage)]
     said = [message for message in messages if message.text.strip()]
-    first = next((message.text for message in said if isinstance(message, UserMessage)), "")
+    first = next((_subject(message) for message in said if isinstance(message, UserMessage)), "")
     db.run(
         "UPDATE sessions SET last_seq = ?, updated = ?, messages = messages + ?,"
         " title = coalesce(nullif(title, ''), ?), preview = coalesce(?, preview) WHERE number = ?",

@@ -131,7 +131,7 @@ class InspectorDialog(Dialog):
             (column(f"#{row.seq}" if row.seq else "", 7), "muted"),
             (fit(row.label, width - 18), ""),
         ]
-        return [*head, ("  " + fit(row.text, width - width_of(head) - 2), "muted")]
+        return [*head, ("  " + fit(row.preview or row.text, width - width_of(head) - 2), "muted")]
 
     def _overview_rows(self, width: int) -> list[Row]:
         if not (found := self._found):

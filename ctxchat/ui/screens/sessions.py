@@ -154,7 +154,8 @@ class SessionDialog(Dialog):
         folder = column(PurePath(session.short_folder).name or session.short_folder, width // 5)
         size = counted(session.messages, "message")
         marks += [(f"  {folder}{size:>14}{ago(session.updated):>12}", "muted")]
-        return [(column(session.title or "Untitled", width - width_of(marks)), ""), *marks]
+        title = session.title or session.preview or "Untitled"
+        return [(column(title, width - width_of(marks)), ""), *marks]
 
     def _preview_rows(self, width: int) -> list[Row]:
         rows: list[Row] = [[("─" * width, "faint")]]
