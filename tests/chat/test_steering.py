@@ -114,3 +114,16 @@ async def test_messages_come_back_if_the_real_window_proves_too_small_for_them(s
     assert (talk.outcomes, talk.returned) == (["blocked"], [f"{STEER}\n\n{long}"])
     await talk.say("Next.")
     assert "went" in talk.sent()[-1].text and STEER not in talk.sent()[-1].text
+
+
+@pytest.mark.parametrize("command", ["/undo", "/retry", "/edit Tidy less."])
+async def test_a_message_does_not_pass_a_command_that_takes_the_turn_back(start, command):
+    talk = await start(settings=ALLOWED)
+    talk.answer = in_turn(Answer(calls=[WAIT]), Answer("Done."))
+    await send_during_the_first_call(talk, command, STEER)
+    shown = talk.of(events.QueueChanged)[-1]
+    await finish(talk)
+    await talk.say("Next.")
+    assert STEER in talk.sent()[-1].text
+    assert ("Tidy up." in talk.sent()[-1].text) == (command == "/retry")
+    assert shown.steering == ()

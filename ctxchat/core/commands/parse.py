@@ -39,7 +39,9 @@ async def _start_command(engine: "Engine", given: UserInput) -> None:
     work = partial(HANDLERS[command.name], engine, argument)
     if command.waits:
         # A script has no composer, and a draft of its refused command would only be in the way.
-        engine.session.enqueue(given if engine.interactive else UserInput(), work)
+        engine.session.enqueue(
+            given if engine.interactive else UserInput(), work, rewinds=command.rewinds
+        )
     elif command.holds_input:
         await work()
     else:
