@@ -45,6 +45,15 @@ async def test_calls_that_have_not_started_are_not_run(start, dialect):
     assert talk.outcomes == ["done"]
 
 
+async def test_the_model_is_not_told_that_it_stopped(start):
+    talk = await start(settings=ALLOWED)
+    talk.answer = in_turn(Answer(calls=[WAIT]), Answer("Left alone."))
+    await send_during_the_first_call(talk, STEER)
+    await finish(talk)
+    between = talk.sent()[-1].messages[-2]
+    assert (between.role, between.text) == ("assistant", "I have read the tool results.")
+
+
 async def test_the_other_key_waits_for_the_turn_to_end(start):
     talk = await start(settings=ALLOWED)
     talk.answer = in_turn(Answer(calls=[WAIT, WRITE]), Answer("Done."))

@@ -22,7 +22,8 @@ NO_TOOLS = Offer(Terms(room=0, system_tokens=0, cost=lambda _: 0))
 
 _BRIDGES = {
     (None, "assistant"): Message("user", "[The conversation so far follows.]"),
-    ("tool", "user"): Message("assistant", "[I stopped here.]"),
+    # This is a plain sentence, since a small model copies a note in brackets as its next reply.
+    ("tool", "user"): Message("assistant", "I have read the tool results."),
 }
 # This is no stock reply from the assistant, since small models copy that for every question.
 _END_OF_HEAD = Message("user", "[End of the notes. The conversation goes on:]")

@@ -26,7 +26,7 @@ from ctxchat.core.providers.wire import Base64, Loose, MalformedError, arguments
 # Gemini takes this in place of a signature on a call that it did not make on this prefix.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _DEAREST = 1e6  # US dollars; a larger figure for one request is nonsense
-_BEFORE_IMAGES = Message("assistant", "[Waiting for the images.]")
+_BEFORE_IMAGES = Message("assistant", "Please show me the images.")
 _IMAGES_FOLLOW = "[The images from the tool results above.]"
 
 
