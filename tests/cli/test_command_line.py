@@ -48,6 +48,13 @@ def test_text_in_place_of_a_session_id_is_pointed_out(mock):
     assert b"--resume takes a session's id" in run(mock, "-r", "What next?").stderr
 
 
+def test_an_attachment_that_is_cut_is_named(mock, tmp_path):
+    (tmp_path / "book.txt").write_text("A heron stood by the weir.\n" * 2_000)
+    (tmp_path / "note.txt").write_text("Short.")
+    told = run(mock, "Compare @book.txt and @note.txt").stderr.decode()
+    assert "Only the start and the end of book.txt are sent" in told and "note.txt" not in told
+
+
 def test_context_describes_each_tool(mock):
     assert b"shell: Run a command" in run(mock, "/context").stdout
 

@@ -35,11 +35,20 @@ def user_message(
     fitted = {}
     # The smallest first, so that what they leave of their share goes to the larger ones.
     for done, place in enumerate(sorted(range(len(files)), key=lambda n: len(files[n].text))):
-        shown, ref = shorten(files[place].text, free // (len(files) - done), client.cost, keep)
-        seen = files[place].seen
-        if shown != files[place].text:
-            seen = tuple(file.unread() for file in seen)
-        fitted[place] = replace(files[place], text=shown, ref=ref, seen=seen)
+        whole = files[place]
+        shown, ref = shorten(whole.text, free // (len(files) - done), client.cost, keep)
+        fitted[place] = whole if shown == whole.text else _cut(whole, shown, ref)
         free -= client.cost(shown)
     attached = tuple(fitted[place] for place in sorted(fitted))
     return e.UserMessage(given.text, attached, given.spans, seq=UNSENT)
+
+
+def _cut(whole: e.Attachment, shown: str, ref: str) -> e.Attachment:
+    share = min(max(len(shown) / len(whole.text), 0.01), 0.99)
+    rest = "The model can search and read the rest." if ref else "The rest could not be stored."
+    notice = (
+        f"Only the start and the end of {whole.name} are sent, about {share:.0%} of it, since "
+        f"attachments may take half of the room in this model's window. {rest}"
+    )
+    seen = tuple(file.unread() for file in whole.seen)
+    return replace(whole, text=shown, ref=ref, seen=seen, notice=f"{whole.notice} {notice}".strip())

@@ -212,7 +212,7 @@ class Compressor:
         if raised > budget and UNSENT in sized.prompt.large_messages(large_from(budget)):
             self._events.notice(
                 f"This message is large, so the working budget rises from {budget:,} to "
-                f"{raised:,} tokens to keep it whole. Every request pays for it; "
+                f"{raised:,} tokens to keep it in view. Every request pays for it; "
                 "/drop takes it out."
             )
 
