@@ -56,7 +56,7 @@ def contract(markup=""):
         clause = document.add_paragraph(text, "List Number")
     document.add_comment(clause.runs, "Too high", author="Kim")
     document.add_paragraph("50 m").add_run("2").font.superscript = True
-    document.add_table(1, 2).cell(0, 1).text = "one\ntwo"
+    document.add_table(1, 2).cell(0, 1).text = "one\ntwo|three"
     document.add_picture(BytesIO(PICTURE))
     document.sections[0].footer.paragraphs[0].text = "Draft"
     document.add_paragraph()._p.extend(parse_xml(f"<w:p {nsdecls('w', 'm')}>{markup}</w:p>"))
@@ -68,7 +68,7 @@ CONTRACT = """\
 1. Rent
 2. Deposit[comment 0]
 50 m^(2)
-|  | one / two |
+|  | one / two\\|three |
 [not read: a picture]
 [footer: Draft]
 [comment 0 by Kim: Too high]"""

@@ -160,7 +160,8 @@ class Markup:
             cells = []
             for cell in _nearest(row, "tc"):
                 span = int(attribute(cell.find("{*}tcPr/{*}gridSpan")) or 1)
-                cells += [" / ".join(self.inside(cell).strip().split("\n"))]
+                text = self.inside(cell).strip().replace("|", r"\|")
+                cells += [" / ".join(text.split("\n"))]
                 cells += [""] * (min(span, 64) - 1)
             yield f"| {' | '.join(cells)} |"
 
