@@ -36,6 +36,18 @@ async def test_only_a_yes_allows_it(start, writing, keys, written):
         assert writing.exists() is written
 
 
+async def test_a_question_about_undoing_is_answered_with_yes_or_no(start, writing):
+    async with start() as user:
+        await user.send("write it")
+        await user.sees(READY, "out1.txt")
+        await user.type("y")
+        await user.sees("Done.", "Enter send")
+        await user.send("/retry")
+        await user.sees(READY, "Also undo", "y Yes  n No")
+        await user.type("y")
+        await user.until(lambda: not writing.exists())
+
+
 async def test_all_of_the_diff_can_be_read(start, writing):
     async with start() as user:
         await user.send("write it")

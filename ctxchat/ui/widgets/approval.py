@@ -26,6 +26,7 @@ ANSWERS = {
     "n": "Deny",
     "r": "Deny with a reason",
 }
+YES_OR_NO = {"y": "Yes", "n": "No"}  # for a question of our own, which names no tool
 DECISIONS = {"y": Decision("once"), "a": Decision("session"), SAVE: Decision("always")}
 ROWS_AROUND = 11  # for its frame, the composer, the meter and some of the transcript
 DIFF_STYLES = {"+": "outcome-success", "-": "outcome-failed", "@": "muted"}
@@ -34,15 +35,16 @@ DIFF_STYLES = {"+": "outcome-success", "-": "outcome-failed", "@": "muted"}
 class Answers(Lines):
     """The buttons of an approval prompt, on as many rows as they need."""
 
-    def __init__(self) -> None:
+    def __init__(self, labels: dict[str, str]) -> None:
         super().__init__()
-        self.keys = ["y", "n", "r"]
+        self._labels = labels
+        self.keys = self._keys(())
         self.chosen = "n"
         self.live = False
 
     def offer(self, grants: Collection[str], width: int) -> int:
         """Adds those buttons to the ones that are always there. Returns the rows that all take."""
-        self.keys = [key for key in ANSWERS if key in ("y", "n", "r", *grants)]
+        self.keys = self._keys(grants)
         self.chosen = self.chosen if self.chosen in self.keys else "n"
         self.resize_to(rows := len(self._key_rows(width)))
         self.redraw()
@@ -63,6 +65,9 @@ class Answers(Lines):
             [piece for key in row for piece in self._button(key)] for row in self._key_rows(width)
         ]
 
+    def _keys(self, grants: Collection[str]) -> list[str]:
+        return [key for key in self._labels if key in ("y", "n", "r", *grants)]
+
     def _key_rows(self, width: int) -> list[list[str]]:
         rows: list[list[str]] = []
         for key in self.keys:
@@ -75,9 +80,9 @@ class Answers(Lines):
     def _button(self, key: str) -> Row:
         label = "+" if key == SAVE else key
         if self.live and key == self.chosen:
-            return [(f" {label} {ANSWERS[key]} ", "bold reverse")]
+            return [(f" {label} {self._labels[key]} ", "bold reverse")]
         key_style, style = ("bold outcome-degraded", "") if self.live else ("muted", "muted")
-        return [(f" {label}", key_style), (f" {ANSWERS[key]} ", style)]
+        return [(f" {label}", key_style), (f" {self._labels[key]} ", style)]
 
 
 class Approval(Vertical, can_focus=True):
@@ -116,7 +121,7 @@ class Approval(Vertical, can_focus=True):
         covers = "Allowing with a or + covers" if request.rules else "For this session covers"
         self._scope = Pager(f"{covers}: {request.scope}")
         self._question.id, self._scope.id = "question", "scope"
-        self._answers = Answers()
+        self._answers = Answers(ANSWERS if request.call.name else YES_OR_NO)
         self._reason = Field("Tell the model why, or what to do instead")
 
     def _line_style(self, line: str) -> str:
