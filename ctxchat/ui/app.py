@@ -87,10 +87,10 @@ class ChatApp(TerminalApp):
                 main.activity.begin_turn()
             case e.Budget():
                 main.activity.await_model()
-                main.release_frames()
             case e.TurnEnded():
                 main.transcript.show(event)
                 main.activity.show_phase("")
+                main.release_frames()
             case e.Working():
                 main.activity.show_work(event)
             case e.Retrying():

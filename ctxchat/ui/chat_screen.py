@@ -29,8 +29,7 @@ from ctxchat.ui.widgets.meter import Meter
 from ctxchat.ui.widgets.plan_and_queue import PlanAndQueue
 
 QUIT_WINDOW = 2.0  # seconds in which a second Ctrl+C quits
-SENDING = 0.002  # seconds that a request needs to leave, once it is announced
-LONGEST_HOLD = 0.03  # seconds for which frames wait for a request
+LONGEST_HOLD = 1 / 60  # seconds for which frames wait for a request: one refresh of a display
 
 if TYPE_CHECKING:
     from ctxchat.ui.composer.editor import OutsideEditor
@@ -123,10 +122,10 @@ class ChatScreen(BareScreen, inherit_bindings=False):
             # The request leaves first, and then one frame shows the message where three would.
             self._held_frames.callback(self.check_idle)
             self._held_frames.enter_context(self.app.batch_update())
-            self.release_frames(LONGEST_HOLD)
+            asyncio.get_running_loop().call_later(LONGEST_HOLD, self.release_frames)
 
-    def release_frames(self, seconds: float = SENDING) -> None:
-        asyncio.get_running_loop().call_later(seconds, self._held_frames.close)
+    def release_frames(self) -> None:
+        self._held_frames.close()
 
     def on_composer_chip_opened(self, message: Composer.ChipOpened) -> None:
         from ctxchat.ui.screens.paste import LONGEST_EDITED, PasteDialog

@@ -184,11 +184,11 @@ async def test_a_compression_that_cannot_be_saved_fails_and_changes_nothing(star
 def eager_recall(monkeypatch):
     """Recall spends its whole budget, on Chinese."""
 
-    def recall(session, question, scope, budget, cost):
+    def recall(searcher, question, view, budget, cost, image_cost):
         text = filler.chinese(10_000)
         return (Passage(1, 0, "user", text[: len(text) * budget // cost(text)]),) if budget else ()
 
-    monkeypatch.setattr("ctxchat.core.context.intake.recall", recall)
+    monkeypatch.setattr("ctxchat.core.engine.recaller.recall", recall)
 
 
 async def test_recall_does_not_start_another_compression_straight_away(start, eager_recall):

@@ -89,12 +89,13 @@ async def test_the_clock_times_what_is_going_on_and_a_long_turn(start, mock, mon
 async def test_the_meter_moves_with_the_draft_without_a_layout_pass(start, monkeypatch):
     async with start() as user:
         meter = user.app.main.meter
-        await user.sees(f"{meter.reading.budget.tokens:,} / 7,168")
+        await user.until(lambda: f"{meter.reading.budget.tokens:,} / 7,168" in user.screen)
+        await user.settle()
         before, layouts = meter.reading.budget.tokens, []
         monkeypatch.setattr(user.app.main, "_refresh_layout", lambda *a, **k: layouts.append(a))
         await user.type("some words to count")
         await user.until(lambda: meter.reading.budget.tokens > before)
-        await user.sees(f"{meter.reading.budget.tokens:,} / 7,168")
+        await user.until(lambda: f"{meter.reading.budget.tokens:,} / 7,168" in user.screen)
         await user.ask("!")
         assert not layouts
 
@@ -287,7 +288,7 @@ async def test_a_finished_plan_leaves_the_screen(start, mock, last, stays):
     async with start() as user:
         await user.ask("go")
         await user.sees("Fine.")
-        assert ("Ctrl+T" in user.screen) is stays
+        await user.until(lambda: ("Ctrl+T" in user.screen) is stays)
 
 
 @pytest.mark.parametrize(("typed", "runs"), [("also check\r", False), ("y\r", True), ("y", True)])

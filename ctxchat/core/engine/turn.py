@@ -160,7 +160,7 @@ class TurnRunner:
         for step in itertools.count(1):
             reply, sized = await self._request()
             if reply.stop != "refused":
-                self._compressor.after_reply()
+                self._compressor.after_reply(ends_the_turn=not reply.calls)
             if not reply.calls:
                 _check_complete(reply)
                 if sized.schema is not None:

@@ -33,6 +33,7 @@ _BREAKER = "breaker"
 _UNDER_WAY = "compression under way"
 _TOLD_FULL = "told nearly full"
 
+_GIVE_WAY = 0.008  # seconds in which the end of an answer is drawn, before it is counted
 _LOOK_AGAIN = 1.0  # seconds; another model, or a removed pin, may let a waiting request go
 _PAUSED = "Automatic summaries are paused after three failures; /compress tries again."
 _NEARLY_FULL = (
@@ -104,9 +105,9 @@ class Compressor:
             if await self.outcome(_LOOK_AGAIN) == "failed":
                 tried.add("auto")
 
-    def after_reply(self) -> None:
+    def after_reply(self, *, ends_the_turn: bool) -> None:
         """The check runs beside the turn, so that Esc cannot interrupt it."""
-        self._check = self._tasks.spawn(self._check_fill())
+        self._check = self._tasks.spawn(self._check_fill(_GIVE_WAY if ends_the_turn else 0))
 
     def start(self, kind: Kind, focus: str = "") -> None:
         assert not self.running
@@ -163,7 +164,8 @@ class Compressor:
     def _pipeline(self) -> Pipeline:
         return Pipeline(self._journal, self._chat_client, self._workspace)
 
-    async def _check_fill(self) -> None:
+    async def _check_fill(self, pause: float) -> None:
+        await asyncio.sleep(pause)
         client, sized = await self._size(for_the_gate=False)
         if not self._is_serial(client):  # On a shared server, starting early spares no wait.
             tokens = sized.count.tokens - sized.working.held
