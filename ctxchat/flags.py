@@ -42,15 +42,29 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """The first word decides between a command and the text of a message."""
-    parser, commands = grammar()
     flags_only = _Parser(prog="ctxchat", allow_abbrev=False, add_help=False)
     _add_chat_flags(flags_only)
     split = argv.index("--") if "--" in argv else len(argv)  # What follows is only ever text.
     args, words = flags_only.parse_known_args(argv[:split])
+    if words and (command := _as_command(argv, words, args)):
+        return command
+    words += argv[split + 1 :]
+    if words and args.prompt:
+        flags_only.error("-p takes one argument; put the whole text in quotes")
+    args.command = None
+    args.text = " ".join(words) or args.prompt or ""
+    return args
+
+
+def _as_command(
+    argv: Sequence[str], words: list[str], flags: argparse.Namespace
+) -> argparse.Namespace | None:
+    """`words` are what is left of `argv` without the chat's `flags`. None if they are text."""
+    parser, commands = grammar()
     if {"-h", "--help"} & set(words) or words == ["help"]:
         (commands.get(words[0]) or parser).parse_args(["--help"])
-    if words and words[0] in commands:
-        if args.prompt is not None:
+    if words[0] in commands:
+        if flags.prompt is not None:
             parser.error(f"-p does not go with {words[0]}; put the whole text in quotes")
         args, unknown = parser.parse_known_args(argv)
         _refuse_flags(unknown, commands[args.command])
@@ -59,12 +73,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         return args
     _refuse_flags(words, parser)
     _refuse_misspelt_command(words, commands)
-    words += argv[split + 1 :]
-    if words and args.prompt:
-        parser.error("-p takes one argument; put the whole text in quotes")
-    args.command = None
-    args.text = " ".join(words) or args.prompt or ""
-    return args
+    return None
 
 
 def grammar() -> tuple[_Parser, dict[str, _Parser]]:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
+from ctxchat.compat.lean_import import lean_textual
 from ctxchat.core.chat import Chat
 from ctxchat.core.text import visible
 from ctxchat.core.user_input import UserInput
@@ -41,12 +42,9 @@ def wants_kitty_keys(setting: bool | None, environment: Mapping[str, str]) -> bo
 
 
 async def _serve(chat: Chat, first: UserInput | None, pick: bool) -> None:
-    # Textual imports tree-sitter, for colours that the composer does not use, unless that fails.
-    hidden = sys.modules.setdefault("tree_sitter", None) is None  # type: ignore[arg-type]
-    from ctxchat.ui.app import ChatApp
+    with lean_textual():
+        from ctxchat.ui.app import ChatApp
 
-    if hidden:
-        del sys.modules["tree_sitter"]
     app = ChatApp(chat, first, pick=pick)
     app.quit_on_signals()
     try:

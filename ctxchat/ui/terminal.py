@@ -8,14 +8,11 @@ import sys
 from textual import events
 from textual.app import App
 from textual.driver import Driver
-from textual.widgets import Input
 
 from ctxchat.compat.textual import QuietApp
-from ctxchat.core.text import one_line, visible
 from ctxchat.ui.theme import DARK, LIGHT, Colourless
 
 THEMES = {theme.name: theme for theme in (DARK, LIGHT)}
-LONGEST_FIELD = 4000
 
 
 class TerminalApp(QuietApp):
@@ -42,8 +39,6 @@ class TerminalApp(QuietApp):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Paste):
             self.app_focus = True  # or a drop on an inactive window would reach no widget
-            if isinstance(self.focused, Input):
-                event.text = visible(one_line(event.text, LONGEST_FIELD))
         await super().on_event(event)
 
     def quit_on_signals(self) -> None:

@@ -37,3 +37,13 @@ def test_the_core_imports_no_front_end():
 
 def test_assembling_a_chat_leaves_the_heavy_libraries_for_later():
     assert not imported("import ctxchat.conversation, ctxchat.ui.launch") & LATER
+
+
+def test_the_app_loads_without_the_parts_of_textual_that_it_never_uses():
+    imported(
+        "from ctxchat.compat.lean_import import lean_textual\n"
+        "with lean_textual(): import ctxchat.ui.app\n"
+        "assert not {'textual.types', 'textual.widgets._input', 'tree_sitter'} & set(sys.modules)\n"
+        "from textual.command import CommandPalette\n"
+        "assert CommandPalette.is_open"
+    )

@@ -17,7 +17,7 @@ from ctxchat.core.entries import Level
 from ctxchat.core.user_input import InputPart, Origin, UserInput
 from ctxchat.ui.composer.pastes import Chip, needs_chip, pasted_part
 from ctxchat.ui.keyboard import LONGEST_PASTE
-from ctxchat.ui.widgets.field import Area
+from ctxchat.ui.widgets.area import Area
 
 Mark = Origin | Chip
 

@@ -17,8 +17,9 @@ from ctxchat.core.providers.catalog import CatalogModel
 from ctxchat.core.providers.setup import KEY_PROVIDERS, LOCAL_MODELS, Choice
 from ctxchat.ui.screens.dialog import Dialog
 from ctxchat.ui.widgets.activity import progress_bar
+from ctxchat.ui.widgets.area import Area
 from ctxchat.ui.widgets.choices import Choices
-from ctxchat.ui.widgets.field import Area, Field
+from ctxchat.ui.widgets.field import Field
 from ctxchat.ui.widgets.hints import Keys
 from ctxchat.ui.widgets.lines import Caption, Row, column, fit, paragraph
 

@@ -9,7 +9,7 @@ from ctxchat.core.chat import Chat
 from ctxchat.ui.composer.chips import ChipArea
 from ctxchat.ui.composer.pastes import Chip, as_copied
 from ctxchat.ui.screens.dialog import Dialog
-from ctxchat.ui.widgets.field import Area
+from ctxchat.ui.widgets.area import Area
 
 LONGEST_EDITED = 500_000  # characters; the text area takes about a second for each million
 
