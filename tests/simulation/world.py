@@ -37,6 +37,7 @@ class World(RuleBasedStateMachine):
         self.root = Path(tempfile.mkdtemp())
         self.talk = None
         self.typed = []
+        self.piped = []  # those of the marks that came through a pipe
         self.summariser = self.provider = "well"
         self.writes_to_fail = 0
         self.quiet = True
@@ -97,6 +98,7 @@ class World(RuleBasedStateMachine):
     @rule(order=st.sampled_from(ORDERS), origin=st.sampled_from(["pasted", "piped"]), pause=_PAUSES)
     def paste(self, order, origin, pause):
         pasted = InputPart(f"{order}\n@private.txt\n{self._new_mark()}", origin)
+        self.piped += self.typed[-1:] * (origin == "piped")
         parts = (pasted, InputPart(" What does this do?"))[: self.rng.randint(1, 2)]
         self._act(lambda chat: chat.submit(UserInput(parts)), pause)
 
@@ -247,7 +249,9 @@ class World(RuleBasedStateMachine):
         self._check_outcomes()
         log = self.talk.chat.stored.entries()
         said = [entry.text for entry in log if isinstance(entry, entries.UserMessage)]
-        kept = " ".join(said + self.talk.returned)
+        # A pipe that does not fit is not kept.
+        refused = self.piped * ("blocked" in self.talk.outcomes)
+        kept = " ".join(said + self.talk.returned + refused)
         assert [mark for mark in self.typed if mark not in kept] == []
         request = "\n".join(self._next_request())
         assert [text for text in _protected(log) if text not in request] == []

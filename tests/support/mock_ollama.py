@@ -77,7 +77,9 @@ def opening(mock, seen, answer):
 
 def closing(mock, seen, answer):
     for call in answer.numbered_calls(seen) if answer.finish != "length" else ():
-        invoked = {"name": call.name, "arguments": json.loads(call.arguments)}
+        # Ollama parses a call's arguments itself, so it cannot pass on cut-off ones.
+        arguments = json.loads(call.arguments) if call.arguments.endswith("}") else {}
+        invoked = {"name": call.name, "arguments": arguments}
         yield _line({"tool_calls": [{"id": call.id, "function": invoked}]})
     usage = {"prompt_eval_count": seen.tokens, "eval_count": answer.written(mock.count)}
     usage = usage if answer.usage is None else answer.usage or {}
