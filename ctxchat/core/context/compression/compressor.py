@@ -69,6 +69,7 @@ class Compressor:
         self._task: asyncio.Task[e.Outcome | None] | None = None
         self._rewriting = asyncio.Lock()
         self._announced = False
+        self._began_amid_calls = False
         self._why_cancelled = ""
         self._tokens_before = 0
 
@@ -102,7 +103,8 @@ class Compressor:
                 return client, sized
             if verdict.request == "hold":
                 raise DoesNotFitError(self._why_held(now, sized))
-            if await self.outcome(_LOOK_AGAIN) == "failed":
+            # One that began before the calls had results could not clear them, so it is no try.
+            if await self.outcome(_LOOK_AGAIN) == "failed" and not self._began_amid_calls:
                 tried.add("auto")
 
     def after_reply(self, *, ends_the_turn: bool) -> None:
@@ -111,6 +113,7 @@ class Compressor:
 
     def start(self, kind: Kind, focus: str = "") -> None:
         assert not self.running
+        self._began_amid_calls = bool(self._journal.view.open_calls())
         self._task = self._tasks.spawn(self._run(kind, focus))
 
     async def outcome(self, patience: float | None = None) -> e.Outcome | None:
