@@ -110,6 +110,7 @@ def test_fix_steer_grant_diff_undo_restart_and_undo_again(tmux, folder):
         tmux.press("a")
         look("04-fixed", "the test passes", "Enter send")
         assert "1 passed" in mock.requests[5].text  # The pattern covered it, so nothing asked.
+        tmux.until(lambda: "Ctrl+T" not in tmux.screen)  # The plan's row may be a frame behind.
         assert "Ctrl+T" not in tmux.screen
         fixed = files_in(folder)
         assert {name for name in fixed if fixed[name] != SHOP[name]} == set(CHANGED)
