@@ -29,8 +29,9 @@ FrontEnd = Callable[[Chat], int]
 def run(args: argparse.Namespace, tell: Callable[[str], None]) -> int:
     # httpx imports click and rich for its own command unless that fails: half its import time.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    settings, in_the_app = _settings(args), _wants_the_app(args)
-    options = RunOptions(well_formed(args.system), _schema(args))
+    system = well_formed(args.system)
+    settings, in_the_app = _settings(args, system), _wants_the_app(args)
+    options = RunOptions(system, _schema(args))
     front_end = _app(args) if in_the_app else _headless(args, options, tell)
     folder = paths.working_folder()
     data = None if args.no_session else paths.data_folder()
@@ -43,11 +44,10 @@ def run(args: argparse.Namespace, tell: Callable[[str], None]) -> int:
         return front_end(chat)
 
 
-def _settings(args: argparse.Namespace) -> Settings:
+def _settings(args: argparse.Namespace, system: str) -> Settings:
     settings = load.load_settings(flags.overrides(args))
-    allowed = (*settings.tools.allow, *args.allow)
-    system = well_formed(args.system) or settings.system
-    return replace(settings, system=system, tools=replace(settings.tools, allow=allowed))
+    tools = replace(settings.tools, allow=(*settings.tools.allow, *args.allow))
+    return replace(settings, system=system or settings.system, tools=tools)
 
 
 def _schema(args: argparse.Namespace) -> dict[str, Any] | None:

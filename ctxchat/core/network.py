@@ -1,4 +1,4 @@
-"""What every HTTP request shares: proxies, certificates, and the words for a failure.
+"""What every HTTP request shares: proxies, certificates, bounded reads, and words for a failure.
 
 Importing this blocks, so it is first imported in a worker thread.
 """
@@ -47,6 +47,16 @@ def describe(cause: BaseException) -> str:
         case OSError(strerror=str(text)):
             return text
     return str(cause) or "the other side closed it"
+
+
+async def read_body(response: httpx.Response, most: int) -> bytes | None:
+    """The whole body, or None as soon as it proves to have more than that many bytes."""
+    data = bytearray()
+    async for piece in response.aiter_bytes():
+        data += piece
+        if len(data) > most:
+            return None
+    return bytes(data)
 
 
 def proxy_for(url: str) -> httpx.Proxy | None:

@@ -14,6 +14,7 @@ from msgspec import Meta
 from ctxchat.core.entries import ResultStatus
 from ctxchat.core.errors import UsageError
 from ctxchat.core.events import ToolPrinted
+from ctxchat.core.text import listed
 from ctxchat.core.threads import in_thread, uninterrupted
 from ctxchat.core.tools.approvals import Permit
 from ctxchat.core.tools.arguments import Arguments, Filled, about
@@ -150,8 +151,7 @@ def _unattended(environment: dict[str, str]) -> dict[str, str]:
 def _survivors(report: Report | None) -> str:
     if report is None:
         return "Its supervisor was killed, so its processes may still be running."
-    more = f" and {len(report.left) - 10:,} more" * (len(report.left) > 10)
-    return f"Left running: {', '.join(report.left[:10])}{more}." if report.left else ""
+    return f"Left running: {listed(report.left)}." if report.left else ""
 
 
 def _exit_note(status: int | None) -> str:

@@ -232,5 +232,5 @@ def _not_offered(name: str, specs: Collection[str], *, known: bool) -> str:
 
 def _storable(output: Output) -> Output:
     """Replaces the characters that SQLite or a provider would refuse."""
-    text = output.text if output.text.isascii() else well_formed(output.text)
+    text = well_formed(output.text)
     return replace(output, text=text.replace("\0", "␀"))

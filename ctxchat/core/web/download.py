@@ -219,9 +219,6 @@ async def _body(response: httpx.Response) -> bytes:
     packing = response.headers.get("content-encoding", "").strip().lower()
     if packing in ("br", "zstd") or "," in packing:
         raise _FailedError(f"it is packed as {packing}, which was not asked for")
-    data = bytearray()
-    async for piece in response.aiter_bytes():
-        data += piece
-        if len(data) > MOST_BYTES:
-            raise _FailedError(f"it is larger than {MOST_BYTES >> 20} MB")
-    return bytes(data)
+    if (data := await network.read_body(response, MOST_BYTES)) is None:
+        raise _FailedError(f"it is larger than {MOST_BYTES >> 20} MB")
+    return data

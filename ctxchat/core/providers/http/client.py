@@ -161,9 +161,6 @@ async def _each(pieces: list[bytes]) -> AsyncIterator[bytes]:
 
 
 async def _read(response: httpx.Response) -> bytes:
-    data = bytearray()
-    async for piece in response.aiter_bytes():
-        data += piece
-        if len(data) > LARGEST_EVENT:
-            raise MalformedError(f"an answer of more than {LARGEST_EVENT >> 20} MB")
-    return bytes(data)
+    if (data := await network.read_body(response, LARGEST_EVENT)) is None:
+        raise MalformedError(f"an answer of more than {LARGEST_EVENT >> 20} MB")
+    return data
